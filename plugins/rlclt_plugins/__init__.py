@@ -1,0 +1,1 @@
+"""The built-in plugins. They load and behave like anyone else's."""

@@ -1,0 +1,165 @@
+"""Step-size schedules. ε_k makes θ_{k+1}, for k = 0, 1, …."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+import rlclt
+from rlclt import Floats
+
+
+def _require_positive(name: str, **options: float) -> None:
+    for option, value in options.items():
+        if not value > 0:
+            raise rlclt.RlcltError(f"{name}'s {option} must be above 0, not {value}.")
+
+
+@dataclass(frozen=True)
+class Polynomial:
+    """ε_k = scale·(1 + k/offset)^−delta. The defaults are the rule of Srikant's Theorem 4.
+
+    >>> Polynomial(delta=0.5).step_sizes(np.array([0.0, 3.0]))
+    array([1. , 0.5])
+    """
+
+    delta: float = 2 / 3
+    scale: float = 1.0
+    offset: float = 1.0
+
+    def __post_init__(self) -> None:
+        _require_positive("polynomial", scale=self.scale, offset=self.offset)
+        if self.delta < 0:
+            raise rlclt.RlcltError(f"polynomial's delta must be 0 or more, not {self.delta}.")
+
+    @property
+    def decay(self) -> float:
+        return self.delta
+
+    @property
+    def expected_rate(self) -> float | None:
+        """Theorem 4's exponent, without its √log n."""
+        return max(0.5 - self.delta, (self.delta - 1) / 2) if 0.5 < self.delta < 1 else None
+
+    def step_sizes(self, k: Floats) -> Floats:
+        return self.scale * (1 + k / self.offset) ** -self.delta
+
+
+@dataclass(frozen=True)
+class Auto:
+    """Polynomial steps scaled to the problem: ε_0 = scale/max‖φ‖², offset = hold/(ε_0·λ_min).
+
+    The steps stay large until the slowest direction has had time to forget θ_0.
+
+    >>> Auto(delta=0.75, scale=0.5, hold=1).bind(rlclt.Facts(0.01, 1.0, horizon=10**6))
+    Polynomial(delta=0.75, scale=0.5, offset=200.0)
+    """
+
+    delta: float = 2 / 3
+    scale: float = 0.5
+    hold: float = 1.0
+
+    def __post_init__(self) -> None:
+        _require_positive("auto", scale=self.scale, hold=self.hold)
+
+    def bind(self, facts: rlclt.Facts) -> Polynomial:
+        # Rounded, so that the last bits of an eigenvalue solver do not reach the trajectories.
+        first = float(f"{self.scale / facts.max_gain:.6g}")
+        return Polynomial(self.delta, first, float(f"{self.hold / (first * facts.lambda_min):.6g}"))
+
+    def step_sizes(self, k: Floats) -> Floats:
+        raise rlclt.RlcltError("auto scales itself to a problem. Give a schedule with numbers.")
+
+
+@dataclass(frozen=True)
+class Constant:
+    """ε_k = step. Under Markov sampling it leaves a bias of the order of the step.
+
+    >>> Constant(0.1).step_sizes(np.arange(2.0))
+    array([0.1, 0.1])
+    """
+
+    step: float = 0.1
+    decay: ClassVar[float] = 0.0
+
+    def __post_init__(self) -> None:
+        _require_positive("constant", step=self.step)
+
+    def step_sizes(self, k: Floats) -> Floats:
+        return np.full(k.shape, self.step)
+
+
+@dataclass(frozen=True)
+class Harmonic:
+    """ε_k = c/(k + k0). It needs c·λ_min > ½, so by default c = 2/λ_min and ε_0 = 0.5/max‖φ‖².
+
+    >>> Harmonic(c=1, k0=1).step_sizes(np.array([0.0, 3.0]))
+    array([1.  , 0.25])
+    """
+
+    c: float | None = None
+    k0: float | None = None
+    decay: ClassVar[float] = 1.0
+
+    def __post_init__(self) -> None:
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        _require_positive("harmonic", **given)
+
+    def bind(self, facts: rlclt.Facts) -> "Harmonic":
+        c = self.c or float(f"{2 / facts.lambda_min:.6g}")
+        return Harmonic(c, self.k0 or float(f"{2 * c * facts.max_gain:.6g}"))
+
+    def step_sizes(self, k: Floats) -> Floats:
+        if self.c is None or self.k0 is None:
+            raise rlclt.RlcltError("Without a problem to scale to, harmonic needs both c and k0.")
+        return self.c / (k + self.k0)
+
+
+@dataclass(frozen=True)
+class Piecewise:
+    """ε_k = step, times factor at k = first, first·growth, first·growth², … (at most `drops`).
+
+    Without a last drop it decays like k^−δ, with δ = log(1/factor)/log(growth).
+
+    >>> Piecewise(step=1, first=2, growth=2).step_sizes(np.arange(6.0))
+    array([1.  , 1.  , 0.5 , 0.5 , 0.25, 0.25])
+    """
+
+    step: float = 0.5
+    factor: float = 0.5
+    first: int = 1000
+    growth: float = 3.0
+    drops: int | None = None
+
+    def __post_init__(self) -> None:
+        _require_positive("piecewise", step=self.step, first=self.first)
+        if not (0 < self.factor < 1 and self.growth >= 1.1 and (self.drops or 0) >= 0):
+            raise rlclt.RlcltError(
+                "piecewise needs a factor between 0 and 1, a growth of at least 1.1, and drops "
+                "that are not negative."
+            )
+
+    @property
+    def decay(self) -> float:
+        return round(-math.log(self.factor, self.growth), 12) if self.drops is None else 0.0
+
+    def breakpoints(self, n: int) -> list[int]:
+        stages = math.ceil(math.log(max(n / self.first, 1), self.growth)) + 1
+        points = [math.ceil(self.first * self.growth**stage) for stage in range(stages)]
+        return [k for k in points[: self.drops] if k <= n]
+
+    def step_sizes(self, k: Floats) -> Floats:
+        drops = np.array(self.breakpoints(int(k.max(initial=0))), dtype=np.float64)
+        return np.asarray(self.step * self.factor ** np.searchsorted(drops, k, side="right"))
+
+
+@rlclt.hookimpl
+def rlclt_schedules() -> dict[str, type]:
+    return {
+        "auto": Auto,
+        "polynomial": Polynomial,
+        "constant": Constant,
+        "harmonic": Harmonic,
+        "piecewise": Piecewise,
+    }

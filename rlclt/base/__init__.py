@@ -1,0 +1,1 @@
+"""Errors, size limits, argument checks and the table reader."""

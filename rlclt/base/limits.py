@@ -1,0 +1,27 @@
+"""The stated size limits. Input past one is refused before anything large is allocated."""
+
+from rlclt.base.errors import TooLargeError
+
+MAX_FILE_BYTES = 4 * 2**30
+MAX_ARRAY_BYTES = 2 * 2**30
+MAX_STATES = 2_000_000
+MAX_TRANSITIONS = 50_000_000
+MAX_FEATURES = 4_096
+MAX_CHECKPOINTS = 1_000
+MAX_REPLICATES = 100_000_000
+MAX_STEPS = 10**13
+
+
+def require_within(count: float, limit: int, what: str, remedy: str) -> None:
+    """Refuse `count` of `what` if that is more than `limit`."""
+    if count > limit:
+        raise TooLargeError(f"{count:,.0f} {what} is past the limit of {limit:,}. {remedy}")
+
+
+def require_memory(entries: float, what: str, remedy: str) -> None:
+    """Refuse an array of `entries` float64 numbers if it is too large to hold."""
+    if 8 * entries > MAX_ARRAY_BYTES:
+        raise TooLargeError(
+            f"{what} would take {8 * entries / 2**30:,.1f} GiB, past the limit of "
+            f"{MAX_ARRAY_BYTES / 2**30:g} GiB for one array. {remedy}"
+        )

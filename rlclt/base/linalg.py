@@ -1,0 +1,45 @@
+"""Small matrix helpers. A covariance here may be singular, so none is ever inverted."""
+
+import numpy as np
+
+from rlclt.base.types import Floats, Matrix
+
+
+def dense(matrix: Matrix) -> Floats:
+    """`matrix` as a NumPy array, whether or not it is sparse."""
+    return np.asarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix, dtype=np.float64)
+
+
+def symmetric(matrix: Floats) -> Floats:
+    """`matrix` without the asymmetry that rounding leaves."""
+    return (matrix + matrix.T) / 2
+
+
+def psd_root(covariance: Floats) -> Floats:
+    """The symmetric square root, with eigenvalues that are only rounding set to zero."""
+    values, vectors = np.linalg.eigh(covariance)
+    values[values < len(values) * np.finfo(float).eps * values[-1]] = 0
+    return np.asarray((vectors * np.sqrt(values)) @ vectors.T)
+
+
+def bures(covariance: Floats, root: Floats) -> float:
+    """The Bures distance between `covariance` and `root`², which is W₂ between their Gaussians.
+
+    >>> round(bures(np.ones((3, 3)), np.eye(3)), 5)
+    1.59245
+    """
+    # The Procrustes form subtracts matrices, not traces, and so keeps its digits near zero.
+    other = psd_root(covariance)
+    left, _, right = np.linalg.svd(other @ root)
+    return float(np.linalg.norm(other @ left @ right - root))
+
+
+def row_variances(rows: Matrix, covariance: Floats) -> Floats:
+    """rᵀ C r for each row r, with exactly zero where it is only rounding."""
+
+    def quadratic(left: Matrix, middle: Floats) -> Floats:
+        return np.asarray((left * (left @ middle)).sum(axis=1), dtype=np.float64).ravel()
+
+    variances = quadratic(rows, covariance)
+    rounding = 1e-13 * quadratic(abs(rows), np.abs(covariance)) + 1e-28 * variances.max()
+    return np.where(variances > rounding, variances, 0.0)

@@ -1,0 +1,45 @@
+"""Numbers as people read them."""
+
+import math
+
+
+def count(n: float) -> str:
+    """A number of steps, in a form that `--steps` also takes.
+
+    >>> count(4096), count(2_500_000), count(1e12)
+    ('4096', '2.5e6', '1e12')
+    """
+    if n < 100_000:
+        return f"{n:.0f}"
+    mantissa, exponent = f"{n:.2e}".split("e")
+    return f"{float(mantissa):g}e{int(exponent)}"
+
+
+def to_error(value: float, error: float) -> str:
+    """`value` with only the digits that an uncertainty of `error` supports.
+
+    >>> to_error(0.123456, 0.004), to_error(1234.5, 300)
+    ('0.123', '1230')
+    """
+    if not math.isfinite(value):
+        return "–"
+    if not 0 < error < math.inf:
+        return f"{value:.4g}"
+    decimals = -math.floor(math.log10(error / 4))
+    rounded = round(value, decimals) + 0.0
+    if decimals > 7 or abs(value) >= 1e7:
+        digits = decimals + math.floor(math.log10(max(abs(value), error)))
+        return f"{value:.{min(max(digits, 0), 12)}e}"
+    return f"{rounded:.{max(decimals, 0)}f}"
+
+
+def with_interval(value: float, low: float, high: float) -> str:
+    """An estimate and its interval.
+
+    >>> with_interval(0.41234, 0.3921, 0.4333)
+    '0.412 [0.392, 0.433]'
+    """
+    if not (math.isfinite(low) and math.isfinite(high)):
+        return to_error(value, math.nan)
+    error = (high - low) / 2
+    return f"{to_error(value, error)} [{to_error(low, error)}, {to_error(high, error)}]"

@@ -1,0 +1,1 @@
+"""Finite Markov chains: from environments, policies, files and logs."""

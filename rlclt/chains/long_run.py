@@ -1,0 +1,79 @@
+"""The long-run covariance of any function of the transitions: the paper's equation (6)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from rlclt.base.linalg import dense, symmetric
+from rlclt.base.types import Floats, Matrix
+from rlclt.chains.chain import Chain
+
+_BLOCK_ENTRIES = 2**21
+
+
+class Rows(Protocol):
+    """g(e) as a (transitions, d) array, or anything that gives its rows a slice at a time."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, rows: slice, /) -> Matrix: ...
+
+
+@dataclass(frozen=True, eq=False)
+class LongRun:
+    """The mean of g, the Poisson solution h with (I − P) h = E[g | s] − mean, and Σ∞."""
+
+    mean: Floats
+    poisson: Floats
+    covariance: Floats
+
+
+def long_run(chain: Chain, g: Rows, iid: bool = False) -> LongRun:
+    """Σ∞ = E_π[m mᵀ], with m(e) = g(e) − mean + h(next(e)) − h(s).
+
+    With `iid`, transitions are drawn afresh from π, so h = 0.
+
+    >>> chain = Chain.from_matrix([[0.75, 0.25], [0.25, 0.75]], rewards=[1, -1])
+    >>> long_run(chain, chain.transitions.reward[:, None]).covariance.round(9)
+    array([[3.]])
+    """
+    table, dimension = chain.transitions, g.shape[1]
+    by_state = np.zeros((len(chain), dimension))
+    for rows in _blocks(g):
+        states = table.state[rows]
+        span = slice(states[0], states[-1] + 1)
+        by_state[span] += dense(chain.given_state[span, rows] @ g[rows])
+    mean = chain.stationary @ by_state
+    h = np.zeros_like(by_state) if iid else chain.poisson(by_state)
+
+    covariance = np.zeros((dimension, dimension))
+    after_restart = np.zeros(dimension)
+    if chain.episodic and chain.start is not None:
+        # Which start is drawn is independent of the transition that ended the episode.
+        after_restart = chain.start @ h
+        spread = _difference(h, after_restart) * np.sqrt(chain.start)[:, None]
+        covariance += chain.frequencies[table.terminated].sum() * (spread.T @ spread)
+    h_next = np.vstack([h, after_restart])  # NO_STATE indexes the last row
+    for rows in _blocks(g):
+        gained = dense(g[rows]) + h_next[table.next_state[rows]]
+        m = _difference(gained, h[table.state[rows]] + mean)
+        m *= np.sqrt(chain.frequencies[rows])[:, None]
+        covariance += m.T @ m
+    noiseless = np.diag(covariance) < 1e-26 * (chain.stationary @ by_state**2)
+    covariance[noiseless] = covariance[:, noiseless] = 0
+    return LongRun(mean, h, symmetric(covariance))
+
+
+def _difference(left: Floats, right: Floats) -> Floats:
+    """left − right, with exactly zero where only rounding separates them."""
+    difference = left - right
+    difference[np.abs(difference) <= 1e-13 * np.abs(left)] = 0
+    return difference
+
+
+def _blocks(g: Rows) -> Iterator[slice]:
+    size = max(1, _BLOCK_ENTRIES // g.shape[1])
+    return (slice(first, first + size) for first in range(0, g.shape[0], size))

@@ -1,0 +1,117 @@
+"""From a source's model to valid transitions on one closed class."""
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+
+from rlclt.base import limits
+from rlclt.base.checks import ROUNDING, as_distribution
+from rlclt.base.errors import RlcltError, some_of
+from rlclt.base.types import Floats, Ints
+from rlclt.chains import graph
+from rlclt.chains.model import Model
+from rlclt.chains.transitions import NO_STATE, Transitions
+
+
+@dataclass(frozen=True, eq=False)
+class ClosedClass:
+    """The observations that are kept, and the transitions between them, sorted by state."""
+
+    kept: Ints
+    transitions: Transitions
+    start: Floats | None
+    notices: tuple[str, ...]
+
+
+def closed_class(model: Model) -> ClosedClass:
+    """The one closed class that the start reaches."""
+    labels, table = model.observations, model.transitions
+    size = len(labels)
+    limits.require_within(size, limits.MAX_STATES, "states", "Merge states.")
+    limits.require_within(len(table), limits.MAX_TRANSITIONS, "transitions", "Merge states.")
+    _check_rows(model)
+    table = table[table.probability > 0]
+    start = model.start
+    if start is not None:
+        start = as_distribution(start, size, "The start distribution")
+    elif table.terminated.any():
+        raise RlcltError("Some transitions terminate, but there is no start. Give a start state.")
+
+    edges = graph.with_restart_node(table, size, start)
+    sources = np.unique(table.state) if start is None else np.flatnonzero(start)
+    reached = graph.reachable(edges, sources)
+    totals = np.bincount(table.state, table.probability, minlength=size)
+    notices = _check_totals(model, totals, reached[reached < size])
+    classes = [nodes[nodes < size] for nodes in graph.closed_classes(edges, reached)]
+    if len(classes) > 1:
+        named = some_of((f"{{{some_of(labels[nodes], 4)}}}" for nodes in classes), 4)
+        raise RlcltError(
+            f"The chain has {len(classes)} closed classes, {named}, so there is no single θ*. "
+            "Keep one class, or use a policy that explores, such as epsilon-greedy."
+        )
+
+    kept = classes[0]
+    if len(kept) < size:
+        notices.append(
+            f"Kept {len(kept):,} of {size:,} states. Dropped as terminal, unreachable or never "
+            f"revisited: {some_of(np.delete(labels, kept))}."
+        )
+    if start is not None and np.delete(start, kept).any():
+        notices.append(
+            "The start is never revisited: the policy ends up in a part of the chain that it "
+            "cannot leave. Only that part is analysed, from its stationary law."
+        )
+        start = None
+    index = np.full(size, NO_STATE)
+    index[kept] = np.arange(len(kept))
+    rows = np.flatnonzero(index[table.state] != NO_STATE)
+    table = table[rows[np.argsort(table.state[rows], kind="stable")]]
+    table = dataclasses.replace(
+        table,
+        state=index[table.state],
+        next_state=np.where(table.terminated, NO_STATE, index[table.next_state * ~table.terminated]),
+        probability=table.probability / _divisors(totals)[table.state],
+    )
+    return ClosedClass(kept, table, None if start is None else start[kept], tuple(notices))
+
+
+def _divisors(totals: Floats) -> Floats:
+    # Rows that already sum to 1 are left alone, so a saved chain loads with the same bits.
+    return np.where(np.abs(totals - 1) > 1e-13, totals, 1.0)
+
+
+def _check_rows(model: Model) -> None:
+    table, size = model.transitions, len(model.observations)
+    if not (table.probability != 0).any():
+        raise RlcltError(f"{model.origin.name} has no transitions. Give at least one.")
+    if table.state.min() < 0 or table.state.max() >= size:
+        raise RlcltError(f"A transition leaves from outside the {size} states. Check the table.")
+    outside = ~table.terminated & ((table.next_state < 0) | (table.next_state >= size))
+    faults = {
+        "a next state that does not exist": outside,
+        "a probability that is negative or not a number": ~(table.probability >= 0),
+        "a reward that is not finite": ~np.isfinite(table.reward) & (table.probability > 0),
+    }
+    for fault, rows in faults.items():
+        if rows.any():
+            state = model.observations[table.state[rows][0]]
+            raise RlcltError(f"In {model.origin.name}, state {state} has {fault}. Correct it.")
+
+
+def _check_totals(model: Model, totals: Floats, reached: Ints) -> list[str]:
+    gaps = np.abs(totals[reached] - 1)
+    if (gaps > ROUNDING).any():
+        state = reached[np.argmax(gaps > ROUNDING)]
+        label = model.observations[state]
+        if totals[state] == 0:
+            raise RlcltError(
+                f"State {label} is reached but has no transitions. Give it some, or mark those "
+                "into it as terminated."
+            )
+        raise RlcltError(
+            f"State {label}'s probabilities sum to {totals[state]:.6g}, not 1. Correct them."
+        )
+    if gaps.max() > 1e-12:
+        return [f"Renormalised probabilities that missed a sum of 1 by up to {gaps.max():.1g}."]
+    return []

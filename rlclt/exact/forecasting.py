@@ -1,0 +1,212 @@
+"""The exact bias and covariance of the estimate at finite n."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+from threadpoolctl import threadpool_limits
+
+from rlclt.base import progress
+from rlclt.base.errors import RlcltError, TooLargeError
+from rlclt.base.types import Floats, Ints
+from rlclt.exact.jump_system import JumpSystem
+from rlclt.exact.march import Estimate, March
+from rlclt.exact.strides import Integrator
+from rlclt.hooks import defaults
+from rlclt.problems.plan import Plan
+from rlclt.problems.problem import Problem
+
+MAX_SECOND_MOMENTS = 300_000
+"""The most entries, as `size_of` counts them, for which the covariance is computed."""
+MAX_FIRST_MOMENTS = 1_000_000
+
+# The local estimate is that of a lower order: true errors are some fifty times smaller.
+_TOLERANCE = 3e-3
+_WORST_ERROR = 3e-2
+# Small problems take every step up to here, so their early checkpoints are exact to rounding.
+_EXACT_UNTIL, _EXACT_SIZE = 10_000, 5_000
+_WORK = 2e10
+_OVERHEAD = 10_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Forecast:
+    """The moments of θ̄_n − θ*, unscaled, with one entry for each checkpoint."""
+
+    plan: Plan
+    bias: Floats
+    covariance: Floats | None
+    """None for a problem too large for second moments; `notices` then says so."""
+    error: Floats
+    """An estimate of the strides' error, relative to each array's largest entry."""
+    notices: tuple[str, ...] = ()
+
+    @property
+    def checkpoints(self) -> Ints:
+        return self.plan.checkpoints
+
+    @property
+    def mse(self) -> Floats | None:
+        """E‖θ̄_n − θ*‖²."""
+        if self.covariance is None:
+            return None
+        return np.asarray((self.bias**2).sum(axis=1) + np.einsum("nii->n", self.covariance))
+
+    def __repr__(self) -> str:
+        mse = "left out" if self.mse is None else f"{self.mse[-1]:.4g}"
+        return (
+            f"Forecast(n={self.plan.horizon:,}: ‖bias‖={np.linalg.norm(self.bias[-1]):.4g}, "
+            f"mse={mse}, error≈{self.error[-1]:.1g})"
+        )
+
+
+def forecast(
+    problem: Problem,
+    checkpoints: Any,
+    *,
+    schedule: Any = defaults.SCHEDULE,
+    averaging: Any = defaults.AVERAGING,
+    theta0: Any = None,
+    start: Any = None,
+) -> Forecast:
+    """The bias and covariance at each checkpoint, up to n = 10¹³, with no sampling.
+
+    >>> import rlclt
+    >>> problem = rlclt.Problem(rlclt.Chain.from_matrix([[1]], rewards=[1]), gamma=0)
+    >>> forecast(problem, [1, 2], schedule="constant:step=0.5", averaging="last").bias.ravel()
+    array([-0.5 , -0.25])
+    """
+    plan = Plan.resolve(problem, checkpoints, schedule, averaging, theta0, start)
+    small = size_of(problem, second=True) <= _EXACT_SIZE
+    return forecast_plan(problem, plan, exact_until=_EXACT_UNTIL if small else 0)
+
+
+def size_of(problem: Problem, second: bool) -> float:
+    """About how many numbers one step of the moments touches."""
+    chain, recursion, d = problem.chain, problem.recursion, problem.dimension
+    states, rank = 1 if problem.iid else len(chain), len(recursion.terms)
+    nonzeros = sparse.csr_array(recursion.basis).nnz / recursion.basis.shape[0]
+    arrivals = len(recursion)
+    if chain.start is not None and not problem.iid:
+        arrivals += int(chain.transitions.terminated.sum()) * (np.count_nonzero(chain.start) - 1)
+    if second:
+        return (states * d + len(recursion) * rank**2 + arrivals * rank * nonzeros / 8) * d
+    return states * d + arrivals * rank * nonzeros / 4 + d**3 / 2_000 + _widest_cut(problem) ** 3 / 200
+
+
+def _widest_cut(problem: Problem) -> int:
+    """The size of the dense core in the chain's LU factors, as breadth-first levels show it."""
+    if problem.iid or len(problem.chain) <= 500:
+        return 0
+    table, size = problem.chain.transitions, len(problem.chain)
+    going = table[~table.terminated]
+    edges = sparse.csr_array((going.probability, (going.state, going.next_state)), (size, size))
+    depth = csgraph.dijkstra(edges, directed=False, indices=0, unweighted=True)
+    return int(np.bincount(depth[np.isfinite(depth)].astype(int)).max())
+
+
+def forecast_plan(
+    problem: Problem,
+    plan: Plan,
+    most_second_moments: float = MAX_SECOND_MOMENTS,
+    exact_until: int = 0,
+    tolerance: float = _TOLERANCE,
+) -> Forecast:
+    """As `forecast`. It takes plain steps to every checkpoint up to `exact_until`."""
+    if plan.data_dependent:
+        raise RlcltError(
+            f"The forecast does not cover {plan.schedule_spec}, whose steps depend on the data. "
+            "Simulate it instead, with `rlclt run` or `rlclt sweep --method simulation`."
+        )
+    size = size_of(problem, second=True)
+    second, notices = size <= most_second_moments, []
+    if not second:
+        notices.append(
+            f"The forecast has the exact bias only. The covariance is left out: it needs about "
+            f"{size:,.0f} numbers a step (states × features²), past {most_second_moments:,.0f}."
+        )
+        size = size_of(problem, second=False)
+        if size > MAX_FIRST_MOMENTS:
+            raise TooLargeError(
+                f"Even the bias needs about {size:,.0f} numbers a step (states × features), past "
+                f"the forecast's limit of {MAX_FIRST_MOMENTS:,}. Use fewer features, or simulate."
+            )
+    theta_star = problem.mean_field.fixed_point(plan.theta0)
+    system = JumpSystem(problem, theta_star)
+    kick = np.abs(system.residual).max() / np.sqrt(problem.recursion.gain)
+    scale = float(max(np.abs(theta_star).max(), np.abs(plan.theta0).max(), kick)) or 1.0
+    starts = _by_phase(system, np.ones(1) if problem.iid else plan.start)
+    budget = (_WORK / (size + _OVERHEAD) + 4 * exact_until) / (len(starts) if not exact_until else 1)
+    runs: list[list[Estimate]] = []
+    with (
+        threadpool_limits(1),  # the products are too small to share between threads
+        np.errstate(over="ignore", invalid="ignore"),
+        progress.task("Forecasting", len(starts) * len(plan.checkpoints)) as advance,
+    ):
+        for _, start, period, phase in starts:
+            integrator = Integrator(system, plan, period, phase)
+            march = March(integrator, start, plan.theta0 - theta_star, scale, second, tolerance)
+            runs.append([])
+            for estimate in march.estimates(exact_until, budget):
+                runs[-1].append(estimate)
+                advance(1)
+    return _mixed(plan, [share for share, *_ in starts], runs, scale, tuple(notices))
+
+
+def _by_phase(system: JumpSystem, start: Floats) -> list[tuple[float, Floats, int, int]]:
+    """The start as a mixture of laws whose moments are smooth: (share, law, period, phase)."""
+    shares = np.bincount(system.phases, start)
+    if np.ptp(shares) < 1e-12:
+        return [(1.0, start, 1, 0)]
+    return [
+        (share, start * (system.phases == phase) / share, len(shares), phase)
+        for phase, share in enumerate(shares)
+        if share > 0
+    ]
+
+
+def _mixed(
+    plan: Plan, shares: list[float], runs: list[list[Estimate]], scale: float, notices: tuple[str, ...]
+) -> Forecast:
+    def stacked(field: str) -> Floats:
+        return np.array([[getattr(estimate, field) for estimate in run] for run in runs])
+
+    bias = np.tensordot(shares, stacked("bias"), axes=1)
+    # A bias below 1e-10 of θ's own size is zero to working precision, and has no digits to lose.
+    bias_size, covariance = np.abs(bias).max(axis=1) + 1e-10 * scale, None
+    error = np.zeros(len(bias))
+    if runs[0][0].covariance is not None:
+        apart = stacked("bias") - bias
+        within = stacked("covariance") + apart[..., None] * apart[..., None, :]
+        covariance = np.tensordot(shares, within, axes=1)
+        size = np.abs(covariance).max(axis=(1, 2))
+        error = stacked("covariance_error").max(axis=0) / (size + (1e-3 * bias_size + 1e-7 * scale) ** 2)
+        bias_size += 1e-3 * np.sqrt(size)
+    error = np.maximum(error, stacked("bias_error").max(axis=0) / bias_size)
+    if not (error <= _WORST_ERROR).all():
+        n = plan.checkpoints[np.argmin(error <= _WORST_ERROR)]
+        raise RlcltError(f"The forecast has lost its digits by n = {n:,}. Ask for less, or simulate.")
+    return Forecast(plan, bias, covariance, error, notices)
+
+
+def initial_transient(problem: Problem, plan: Plan) -> Floats:
+    """The part of the bias that θ_0 leaves under Ā alone; the steps cause the rest."""
+    independent = copy.copy(problem)
+    independent.sampling = "iid"
+    return forecast_plan(independent, plan, most_second_moments=0, tolerance=1e-3).bias
+
+
+def constant_step_bias(problem: Problem, step: float) -> Floats:
+    """lim E[θ̄_n] − θ* under a constant step: the bias that no averaging removes."""
+    settled = Plan.resolve(
+        problem,
+        [10**13],
+        lambda k: np.full(k.shape, step),
+        "last",
+        problem.mean_field.fixed_point(problem.theta0),
+        "stationary",
+    )
+    return np.asarray(forecast_plan(problem, settled, most_second_moments=0).bias[0])

@@ -1,0 +1,1 @@
+"""Plugin protocols, specs, the registry and the defaults."""

@@ -1,0 +1,9 @@
+"""The only plugin names that the core knows, and its other defaults."""
+
+SCHEDULE = "auto"
+AVERAGING = "uniform"
+METRICS = ("max-sliced-w1", "sliced-w1", "bures")
+DISTANCE = "sliced-w1"
+FEATURES = "tabular"
+ALGORITHM = "td0"
+GAMMA = 0.99

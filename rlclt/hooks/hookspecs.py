@@ -1,0 +1,61 @@
+"""The pluggy hooks. Each returns a mapping from a name to a class or factory."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pluggy
+
+PROJECT = "rlclt"
+hookspec = pluggy.HookspecMarker(PROJECT)
+hookimpl = pluggy.HookimplMarker(PROJECT)
+
+Factories = Mapping[str, Callable[..., Any]]
+
+
+class Hooks:
+    @hookspec
+    def rlclt_schedules(self) -> Factories | None:
+        """Step-size schedules."""
+
+    @hookspec
+    def rlclt_step_rules(self) -> Factories | None:
+        """Step sizes that depend on the data. They share the schedules' names."""
+
+    @hookspec
+    def rlclt_averaging(self) -> Factories | None:
+        """Averaging schemes."""
+
+    @hookspec
+    def rlclt_metrics(self) -> Factories | None:
+        """Distances to a Gaussian."""
+
+    @hookspec
+    def rlclt_features(self) -> Factories | None:
+        """Feature maps."""
+
+    @hookspec
+    def rlclt_algorithms(self) -> Factories | None:
+        """Linear recursions for policy evaluation."""
+
+    @hookspec
+    def rlclt_intervals(self) -> Factories | None:
+        """Confidence intervals from one log."""
+
+
+@dataclass(frozen=True)
+class Kind:
+    """The hooks that supply one kind of plugin, and the methods of which it needs one."""
+
+    hooks: tuple[str, ...]
+    methods: tuple[str, ...]
+
+
+KINDS = {
+    "schedule": Kind(("rlclt_schedules", "rlclt_step_rules"), ("step_sizes", "steps")),
+    "averaging": Kind(("rlclt_averaging",), ("weights",)),
+    "metric": Kind(("rlclt_metrics",), ("distance",)),
+    "features": Kind(("rlclt_features",), ("encode",)),
+    "algorithm": Kind(("rlclt_algorithms",), ("recursion",)),
+    "interval": Kind(("rlclt_intervals",), ("spread",)),
+}

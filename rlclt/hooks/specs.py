@@ -1,0 +1,95 @@
+"""Specs: `name` or `name:key=value,key=value`, the same in Python and on the command line."""
+
+import ast
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from rlclt.base.checks import as_count, as_number
+from rlclt.base.errors import RlcltError, unknown_name
+
+T = TypeVar("T")
+
+_WORDS = {"true": True, "false": False, "none": None, "null": None}
+_FRACTION = re.compile(r"(-?\d+)/([1-9]\d*)")
+# A comma separates options only where a `key=` follows, so a value may be a list.
+_SEPARATOR = re.compile(r",(?=\s*[\w-]+\s*=)")
+
+
+def parse_value(text: str) -> Any:
+    """A number, fraction, truth value or list where the text is one, and otherwise the text.
+
+    >>> [parse_value(text) for text in ("false", "1e6", "3/4", "[1, 2]", "8x8")]
+    [False, 1000000.0, 0.75, [1, 2], '8x8']
+    """
+    text = text.strip()
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    if fraction := _FRACTION.fullmatch(text):
+        return int(fraction[1]) / int(fraction[2])
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        return text
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A name with options.
+
+    >>> Spec.parse("polynomial: delta=3/4, scale=2")
+    Spec(name='polynomial', options={'delta': 0.75, 'scale': 2})
+    """
+
+    name: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def parse(cls, text: str) -> "Spec":
+        name, _, rest = text.partition(":")
+        options: dict[str, Any] = {}
+        for option in _SEPARATOR.split(rest) if rest.strip() else []:
+            key, equals, value = option.partition("=")
+            key = key.strip().replace("-", "_")
+            if not (key and equals and value.strip()):
+                raise RlcltError(f"Cannot read {text!r}. Write it as name:key=value,key=value.")
+            if key in options:
+                raise RlcltError(f"{text!r} sets {key} twice. Keep one.")
+            options[key] = parse_value(value)
+        return cls(name.strip(), options)
+
+    def __str__(self) -> str:
+        options = ",".join(f"{key}={value}" for key, value in self.options.items())
+        return f"{self.name}:{options}" if options else self.name
+
+    def build(self, factory: Callable[..., T]) -> T:
+        """Call `factory` with the options, checked against its signature."""
+        parameters = inspect.signature(factory).parameters
+        takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+        options = dict(self.options)
+        for key, value in options.items():
+            if key in parameters:
+                options[key] = _coerce(value, parameters[key].annotation, f"{self.name}'s {key}")
+            elif not takes_any:
+                raise unknown_name(f"{self.name} option", key, parameters)
+        for key, parameter in parameters.items():
+            variadic = parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+            if parameter.default is parameter.empty and not variadic and key not in options:
+                raise RlcltError(f"{self.name} needs {key}. Write it as {self.name}:{key}=VALUE.")
+        return factory(**options)
+
+
+def _coerce(value: Any, annotation: Any, name: str) -> Any:
+    written = annotation.__name__ if isinstance(annotation, type) else str(annotation)
+    if value is None and written.endswith(" | None"):
+        return None
+    match written.removesuffix(" | None"):
+        case "float":
+            return as_number(value, name)
+        case "int":
+            return as_count(value, name, least=0) if as_number(value, name) >= 0 else value
+        case "bool" if not isinstance(value, bool):
+            raise RlcltError(f"{name} must be true or false, not {value!r}.")
+    return value

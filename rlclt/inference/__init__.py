@@ -1,0 +1,1 @@
+"""Distances, floors, rates and intervals."""

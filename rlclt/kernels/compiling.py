@@ -1,0 +1,33 @@
+"""How kernels are compiled and cached.
+
+Nothing uses fastmath, so LLVM neither reorders nor fuses on its own: the same inputs give the
+same bits on every CPU. Indices are unsigned, which spares Numba its check for negative ones.
+"""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+u64: Any = numba.uint64
+
+_SOURCES = hashlib.sha256(
+    b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
+).hexdigest()[:12]
+
+
+def kernel(function: F) -> F:
+    """Compile an entry point that releases the GIL, and keep it on disk between runs."""
+    # Numba watches only the function's own file. It names the cache after the function, so a
+    # digest in the name makes it notice an edit to a callee in another file.
+    function.__qualname__ += f"_{_SOURCES}"
+    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def inlined(function: F) -> F:
+    """Compile a helper into each of its callers. It may not allocate, so it counts no references."""
+    return cast(F, numba.njit(forceinline=True, error_model="numpy", _nrt=False)(function))

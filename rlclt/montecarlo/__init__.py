@@ -1,0 +1,1 @@
+"""Simulation, in shards of replicates."""

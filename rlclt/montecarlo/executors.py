@@ -1,0 +1,97 @@
+"""Running pure tasks on threads, on any `concurrent.futures` executor, or on a Dask client."""
+
+import os
+import pickle
+import threading
+from collections.abc import Callable, Generator, Sequence
+from concurrent import futures
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import cloudpickle
+
+from rlclt.base import progress
+from rlclt.base.checks import as_count
+from rlclt.base.errors import RlcltError
+from rlclt.base.progress import Advance
+
+Item = TypeVar("Item")
+Output = TypeVar("Output")
+
+_ASSUMED_REMOTE_WORKERS = 16
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Where tasks run: on `executor` if there is one, and otherwise on `threads` threads."""
+
+    threads: int | None = None
+    executor: Any = None
+
+    def __post_init__(self) -> None:
+        if self.threads is not None:
+            as_count(self.threads, "threads")
+        if self.executor is not None and not hasattr(self.executor, "submit"):
+            raise RlcltError("executor must be a concurrent.futures executor or a Dask client.")
+
+    @property
+    def count(self) -> int:
+        if hasattr(self.executor, "nthreads"):
+            return max(sum(self.executor.nthreads().values()), 1)
+        if self.executor is not None:
+            return getattr(self.executor, "_max_workers", _ASSUMED_REMOTE_WORKERS)
+        if self.threads is not None:
+            return int(self.threads)
+        allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
+        return len(allowed) or os.cpu_count() or 1
+
+    def run(
+        self,
+        function: Callable[[Item, Advance], Output],
+        items: Sequence[Item],
+        description: str,
+        work: Callable[[Item], float],
+    ) -> Generator[tuple[Item, Output], None, None]:
+        """Yield each item with `function(item, advance)`, in the order in which they finish.
+
+        The function reports its `work` through `advance`, which is also where it is stopped.
+        """
+        stopped = threading.Event()
+        with ExitStack() as stack:
+            report = stack.enter_context(progress.task(description, sum(map(work, items))))
+
+            def advance(amount: float) -> None:
+                if stopped.is_set():
+                    raise futures.CancelledError
+                report(amount)
+
+            if self.executor is None:
+                pool = stack.enter_context(futures.ThreadPoolExecutor(self.count))
+                pending = {pool.submit(function, item, advance): item for item in items}
+            else:
+                dask = hasattr(self.executor, "get_executor")
+                pool = self.executor.get_executor(pure=False) if dask else self.executor
+                # cloudpickle carries lambdas and plugin files to workers that lack them.
+                payload = cloudpickle.dumps(function)
+                pending = {pool.submit(_run_shipped, payload, item): item for item in items}
+            try:
+                for future in futures.as_completed(pending):
+                    item = pending.pop(future)
+                    yield item, future.result()
+                    if self.executor is not None:
+                        report(work(item))
+            finally:
+                stopped.set()
+                for future in pending:
+                    future.cancel()
+
+    def split(self, replicates: range, most: int, multiple: int = 1) -> list[range]:
+        """Equal ranges of at most about `most`, as many as keep every worker busy to the end."""
+        rounds = -(-len(replicates) // (most * self.count))
+        size = -(-len(replicates) // (rounds * self.count * multiple)) * multiple
+        return [replicates[first : first + size] for first in range(0, len(replicates), size)]
+
+
+def _run_shipped(payload: bytes, item: Any) -> Any:
+    return pickle.loads(payload)(item, lambda _: None)

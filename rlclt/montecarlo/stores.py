@@ -1,0 +1,102 @@
+"""Where finished shards are kept: in memory, or in a folder from which a run can go on."""
+
+import json
+import re
+import shutil
+import tempfile
+import weakref
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from rlclt.base import limits
+from rlclt.base.errors import RlcltError
+from rlclt.base.files import atomically
+from rlclt.base.types import Floats
+
+_SHARD_NAME = re.compile(r"(\d+)-(\d+)\.npy")
+
+
+class Store(Protocol):
+    shape: tuple[int, int, int]
+    """(checkpoints, replicates, d)."""
+
+    def missing(self) -> list[range]: ...
+
+    def put(self, replicates: range, estimates: Floats) -> None: ...
+
+    def read(self, checkpoint: int, replicates: range) -> Floats: ...
+
+
+class InMemory:
+    def __init__(self, estimates: Floats) -> None:
+        self.estimates = estimates
+        self.shape: tuple[int, int, int] = estimates.shape  # type: ignore[assignment]
+
+    def missing(self) -> list[range]:
+        return [range(self.shape[1])]
+
+    def put(self, replicates: range, estimates: Floats) -> None:
+        self.estimates[:, replicates.start : replicates.stop] = estimates
+
+    def read(self, checkpoint: int, replicates: range) -> Floats:
+        return self.estimates[checkpoint, replicates.start : replicates.stop]
+
+
+class OnDisk:
+    """One `.npy` file a shard. Without a folder it uses a temporary one, removed with it."""
+
+    def __init__(self, folder: Path | None, shape: tuple[int, int, int], fingerprint: str) -> None:
+        if folder is None:
+            folder = Path(tempfile.mkdtemp(prefix="rlclt-"))
+            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        self.folder, self.shape = folder, shape
+        names = (_SHARD_NAME.fullmatch(file.name) for file in folder.glob("*.npy"))
+        self._shards = [range(int(name[1]), int(name[2])) for name in names if name]
+        manifest = folder / "job.json"
+        expected = json.dumps({"format_version": 1, "fingerprint": fingerprint}).encode()
+        if self._shards and not (manifest.is_file() and manifest.read_bytes() == expected):
+            raise RlcltError(
+                f"{folder.parent} holds a run with other settings; only the number of replicates "
+                "may change. Repeat its settings, choose another folder, or add --overwrite."
+            )
+        with atomically(manifest) as file:
+            file.write(expected)
+        self._shards = [shard for shard in self._shards if self._keep_if_whole(shard)]
+
+    def _path(self, shard: range) -> Path:
+        return self.folder / f"{shard.start:09d}-{shard.stop:09d}.npy"
+
+    def _keep_if_whole(self, shard: range) -> bool:
+        try:
+            shape = np.load(self._path(shard), mmap_mode="r").shape
+        except (ValueError, EOFError):
+            shape = None
+        if shape != (self.shape[0], len(shard), self.shape[2]):
+            self._path(shard).unlink()
+            return False
+        return True
+
+    def missing(self) -> list[range]:
+        gaps, done = [], 0
+        for shard in sorted(self._shards, key=lambda shard: shard.start):
+            gaps.append(range(done, min(shard.start, self.shape[1])))
+            done = max(done, shard.stop)
+        return [gap for gap in [*gaps, range(done, self.shape[1])] if gap]
+
+    def put(self, replicates: range, estimates: Floats) -> None:
+        with atomically(self._path(replicates)) as file:
+            np.save(file, estimates)
+        self._shards.append(replicates)
+
+    def read(self, checkpoint: int, replicates: range) -> Floats:
+        limits.require_memory(len(replicates) * self.shape[2], "The estimates", "Read fewer.")
+        estimates = np.empty((len(replicates), self.shape[2]))
+        for shard in self._shards:
+            first, stop = max(shard.start, replicates.start), min(shard.stop, replicates.stop)
+            if first < stop:
+                stored = np.load(self._path(shard), mmap_mode="r")[checkpoint]
+                part = stored[first - shard.start : stop - shard.start]
+                estimates[first - replicates.start : stop - replicates.start] = part
+        return estimates

@@ -1,0 +1,1 @@
+"""The linear recursion on a chain, and the plan for running it."""

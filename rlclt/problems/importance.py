@@ -1,0 +1,29 @@
+"""Importance weights, for evaluating one policy from the transitions of another."""
+
+from typing import Any
+
+import numpy as np
+
+from rlclt.base.errors import RlcltError
+from rlclt.base.types import Floats
+from rlclt.chains.chain import Chain
+
+
+def importance_ratios(chain: Chain, target: Any, gamma: float) -> tuple[Floats, str]:
+    """target(a | s) / behaviour(a | s) for each transition, and the target's name."""
+    from rlclt.chains.policies import policy_table
+
+    model, table = chain.model, chain.transitions
+    if model.policy is None or model.dynamics is None:
+        raise RlcltError("A target policy needs a chain with actions. Build it from an environment.")
+    wanted = policy_table(target, model.policy.shape, model.dynamics, gamma)
+    behaviour, evaluated = model.policy[chain.kept], wanted.probabilities[chain.kept]
+    untried = np.argwhere((evaluated > 0) & (behaviour == 0))
+    if len(untried):
+        state, action = untried[0]
+        raise RlcltError(
+            f"In state {chain.states[state]} the target takes action {action}, which the "
+            "behaviour policy never does. Use a behaviour policy that explores."
+        )
+    pair = (table.state, table.action)
+    return evaluated[pair] / behaviour[pair], wanted.name

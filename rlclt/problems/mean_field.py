@@ -1,0 +1,129 @@
+"""Ā and b̄: the subspace that the iterates move in, stability, and the fixed point."""
+
+import functools
+
+import numpy as np
+from scipy import linalg
+
+from rlclt.base.errors import RlcltError, UnstableError, some_of
+from rlclt.base.types import Array, Floats
+from rlclt.problems.recursion import Recursion
+
+_RANK_TOLERANCE = 1e-12
+
+
+class MeanField:
+    """The averaged recursion. If Ā is singular, θ moves only in its range, and is solved there."""
+
+    def __init__(self, recursion: Recursion, frequencies: Floats) -> None:
+        self._recursion = recursion
+        self.a_bar, self.b_bar = recursion.mean(frequencies)
+
+    @functools.cached_property
+    def subspace(self) -> Floats:
+        """Orthonormal columns that span the directions in which θ moves."""
+        balanced, rows, _ = _equilibrate(self.a_bar)
+        values = linalg.svdvals(balanced)
+        rank = int((values > _RANK_TOLERANCE * values[0]).sum())
+        if rank == len(values):
+            return np.eye(rank)
+        left = linalg.svd(balanced)[0]
+        if rank == 0 or self._moves_along(left[:, rank:] / rows[:, None]):
+            raise UnstableError(
+                f"Ā has rank {rank} of {len(values)}, and updates move θ in a direction that "
+                "nothing pulls back, so there is no single θ*. If some features are nearly "
+                "dependent, drop or orthogonalise them; otherwise lower γ, or check A."
+            )
+        return np.asarray(linalg.qr(left[:, :rank] * rows[:, None], mode="economic")[0])
+
+    def _moves_along(self, normals: Floats) -> bool:
+        recursion = self._recursion
+        rng = np.random.default_rng(0)
+        directions = recursion.at(rng.standard_normal(recursion.dimension))
+        normal = normals @ rng.standard_normal(normals.shape[1])
+        for first in range(0, len(recursion), 50_000):
+            block = directions[first : first + 50_000]
+            if np.abs(block @ normal).max() > 1e-9 * (abs(block) @ np.abs(normal)).max():
+                return True
+        return False
+
+    @property
+    def rank(self) -> int:
+        return int(self.subspace.shape[1])
+
+    @functools.cached_property
+    def reduced(self) -> Floats:
+        """Ā in the coordinates of `subspace`."""
+        if self.rank == len(self.a_bar):
+            return self.a_bar
+        return self.subspace.T @ self.a_bar @ self.subspace
+
+    @functools.cached_property
+    def eigenvalues(self) -> Array:
+        """The eigenvalues of Ā on the subspace, by ascending real part."""
+        return spectrum(self.reduced)
+
+    @property
+    def lambda_min(self) -> float:
+        return float(self.eigenvalues[0].real)
+
+    def require_stable(self) -> None:
+        """Refuse a problem that breaks the paper's Assumption 3."""
+        if self.lambda_min > _RANK_TOLERANCE * abs(self.eigenvalues[0]):
+            return
+        every = np.sort_complex(np.append(self.eigenvalues, [0] * (len(self.a_bar) - self.rank)))
+        listed = (f"{z:.4g}" if abs(z.imag) > 1e-9 * abs(z) else f"{z.real:.4g}" for z in every)
+        raise UnstableError(
+            "The problem is unstable: −Ā is not Hurwitz, so the iterates do not converge. Ā's "
+            f"eigenvalues must have positive real parts, but are {some_of(listed, 8)}. "
+            "Off-policy, use the algorithm gtd2 or tdc, or a lower γ; with your own arrays, "
+            "check the sign in θ ← θ − ε (A θ + b)."
+        )
+
+    @functools.cached_property
+    def inverse(self) -> Floats:
+        """Ā⁻¹, on the subspace where Ā is singular."""
+        self.require_stable()
+        if self.rank == len(self.a_bar):
+            return _invert(self.a_bar)
+        return self.subspace @ _invert(self.reduced) @ self.subspace.T
+
+    def fixed_point(self, theta0: Floats) -> Floats:
+        """θ*. Only with dependent features does it depend on θ_0, whose excess never moves."""
+        theta = theta0 - self.subspace @ (self.subspace.T @ theta0)
+        for _ in range(3):  # the later passes remove the rounding of the first
+            theta = theta - self.inverse @ (self.a_bar @ theta + self.b_bar)
+        if not np.isfinite(theta).all():
+            raise RlcltError("θ* overflows float64. Rescale the rewards or the features.")
+        return theta
+
+
+def spectrum(matrix: Floats) -> Array:
+    """Eigenvalues by ascending real part. Those of very rare states come from the inverse."""
+    values = linalg.eigvals(matrix)
+    lost = np.abs(values) < 1e-10 * np.abs(values).max()
+    if lost.any():
+        reciprocals = linalg.eigvals(_invert(matrix))
+        reciprocals = reciprocals[np.argsort(-np.abs(reciprocals))][: lost.sum()]
+        # Between the two ends only the order of magnitude is known.
+        vague = np.abs(reciprocals) < 1e-10 * np.abs(reciprocals[0])
+        reciprocals[vague] = 1e-10 * np.abs(reciprocals[0])
+        values[lost] = 1 / reciprocals
+    return np.sort_complex(values)
+
+
+def _equilibrate(matrix: Floats) -> tuple[Floats, Floats, Floats]:
+    """Rows and columns scaled to unit size, so that a rare state does not look like lost rank."""
+    rows = np.abs(matrix).max(axis=1)
+    rows[rows == 0] = 1
+    columns = np.abs(matrix / rows[:, None]).max(axis=0)
+    columns[columns == 0] = 1
+    return matrix / rows[:, None] / columns, rows, columns
+
+
+def _invert(matrix: Floats) -> Floats:
+    balanced, rows, columns = _equilibrate(matrix)
+    try:
+        return np.asarray(np.linalg.inv(balanced) / columns[:, None] / rows)
+    except np.linalg.LinAlgError as error:
+        raise UnstableError("Ā is singular even where θ moves, so θ drifts. Check A.") from error

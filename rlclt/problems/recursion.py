@@ -1,0 +1,151 @@
+"""The linear recursion θ ← θ − ε (A(e) θ + b(e)), in the factored form that every engine reads."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from rlclt.base import limits
+from rlclt.base.errors import RlcltError
+from rlclt.base.linalg import dense
+from rlclt.base.types import Floats, Ints, Matrix, Sparse
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """One rank-one part of the update, over the rows of a shared basis B.
+
+    It adds u(e) v(e)ᵀ to A(e) and offset[e]·u(e) to b(e), where u(e) = B[direction[e]] and
+    v(e) = weights[e] B. For TD(0), B = Φ and the weights are 1 at s and −γ at s'.
+    """
+
+    direction: Ints
+    weights: Sparse
+    offset: Floats
+
+    @classmethod
+    def of(cls, direction: Ints, parts: list[tuple[Ints, Any]], offset: Any, size: int) -> "Term":
+        """v(e) = Σ coefficient[e]·B[row[e]] over the (row, coefficient) `parts`; B has `size` rows."""
+        count = len(direction)
+        weights = sparse.csr_array((count, size))
+        for row, coefficient in parts:
+            values = np.broadcast_to(np.asarray(coefficient, dtype=np.float64), count)
+            used = np.flatnonzero(values)
+            weights += sparse.csr_array((values[used], (used, row[used])), shape=(count, size))
+        return cls(direction, weights, np.zeros(count) + offset)
+
+
+@dataclass(frozen=True, eq=False)
+class Recursion:
+    """A(e) and b(e) for every transition, and the readout that takes θ to values."""
+
+    basis: Matrix
+    terms: tuple[Term, ...]
+    readout: Matrix
+    gain: float
+    """The size of the largest A(e), which bounds a safe step: max‖φ‖² for TD(0)."""
+
+    def __post_init__(self) -> None:
+        limits.require_within(self.dimension, limits.MAX_FEATURES, "parameters", "Use fewer.")
+        size = self.basis.shape[0]
+        for term in self.terms:
+            shapes = (term.direction.shape, term.offset.shape, term.weights.shape)
+            if shapes != ((len(self),), (len(self),), (len(self), size)):
+                raise RlcltError(f"A term has shapes {shapes}. Give one row a transition.")
+            if term.direction.min() < 0 or term.direction.max() >= size:
+                raise RlcltError(f"A term's directions must index the {size} rows of the basis.")
+            if not (np.isfinite(term.weights.data).all() and np.isfinite(term.offset).all()):
+                raise RlcltError("A term has a weight or an offset that is not finite.")
+        if self.readout.shape[1] != self.dimension:
+            raise RlcltError(f"The readout must have {self.dimension} columns, one a parameter.")
+
+    @classmethod
+    def from_arrays(cls, a: Floats, b: Floats) -> "Recursion":
+        """From (transitions, d, d) and (transitions, d) arrays; the readout is θ itself."""
+        count, dimension = b.shape
+        terms = tuple(
+            Term(np.full(count, row), sparse.csr_array(a[:, row]), b[:, row])
+            for row in range(dimension)
+        )
+        identity = sparse.eye_array(dimension, format="csr")
+        return cls(identity, terms, identity, float(np.linalg.norm(a, 2, axis=(1, 2)).max()))
+
+    def __len__(self) -> int:
+        return len(self.terms[0].direction)
+
+    @property
+    def dimension(self) -> int:
+        return int(self.basis.shape[1])
+
+    def a(self, rows: Any = slice(None)) -> Floats:
+        """A(e), as (..., d, d), for the transitions that `rows` picks."""
+        picked = np.arange(len(self))[rows]
+        flat, dimension = np.ravel(picked), self.dimension
+        limits.require_memory(len(flat) * dimension**2, "A(e)", "Ask for fewer transitions.")
+        total = np.zeros((len(flat), dimension, dimension))
+        for term in self.terms:
+            u = dense(self.basis[term.direction[flat]])
+            total += u[:, :, None] * dense(term.weights[flat] @ self.basis)[:, None, :]
+        return total.reshape(*np.shape(picked), dimension, dimension)
+
+    def b(self, rows: Any = slice(None)) -> Floats:
+        """b(e), as (..., d), for the transitions that `rows` picks."""
+        picked = np.arange(len(self))[rows]
+        values = self.at(np.zeros(self.dimension))[np.ravel(picked)]
+        return dense(values).reshape(*np.shape(picked), self.dimension)
+
+    def factors(self) -> tuple[Sparse, Sparse]:
+        """u_r(e) and v_r(e), each as a sparse table whose row e·rank + r is term r of e."""
+        basis = sparse.csr_array(self.basis)
+        order = np.arange(len(self.terms) * len(self)).reshape(-1, len(self)).T.ravel()
+        u = sparse.vstack([basis[term.direction] for term in self.terms], format="csr")
+        v = sparse.vstack([term.weights @ basis for term in self.terms], format="csr")
+        return u[order], v[order]
+
+    def at(self, theta: Floats) -> "Directions":
+        """A(e) θ + b(e) for every transition. At θ* this is the noise g(e)."""
+        return Directions(self, theta)
+
+    def mean(self, frequencies: Floats) -> tuple[Floats, Floats]:
+        """Σ_e frequencies[e]·A(e), and the same of b(e)."""
+        shape = (self.basis.shape[0], len(self))
+        middle, offsets = sparse.csr_array((shape[0], shape[0])), np.zeros(shape[0])
+        for term in self.terms:
+            gather = sparse.csr_array((frequencies, (term.direction, np.arange(len(self)))), shape)
+            middle += gather @ term.weights
+            offsets += gather @ term.offset
+        return dense(self.basis.T @ (middle @ self.basis)), np.asarray(self.basis.T @ offsets)
+
+
+@dataclass(frozen=True, eq=False)
+class Directions:
+    """A(e) θ + b(e) as a (transitions, d) table whose rows are built only when asked for."""
+
+    recursion: Recursion
+    theta: Floats
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.recursion), self.recursion.dimension
+
+    def residuals(self) -> Floats:
+        """v(e)ᵀθ + offset(e), as (terms, transitions): minus the TD error, for TD(0)."""
+        basis, terms = self.recursion.basis, self.recursion.terms
+        along, size = basis @ self.theta, abs(basis) @ np.abs(self.theta)
+        residuals = np.array([term.weights @ along + term.offset for term in terms])
+        # What is left of an exact cancellation must not pass for noise.
+        rounding = 1e-13 * np.array([abs(term.weights) @ size for term in terms])
+        return np.where(np.abs(residuals) < rounding, 0.0, residuals)
+
+    @functools.cached_property
+    def _coefficients(self) -> Sparse:
+        count = len(self.recursion)
+        total = sparse.csr_array((count, self.recursion.basis.shape[0]))
+        for term, residual in zip(self.recursion.terms, self.residuals(), strict=True):
+            total += sparse.csr_array((residual, (np.arange(count), term.direction)), total.shape)
+        return total
+
+    def __getitem__(self, rows: Any) -> Matrix:
+        return self._coefficients[rows] @ self.recursion.basis

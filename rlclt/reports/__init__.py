@@ -1,0 +1,1 @@
+"""Results, and their terminal, figure, HTML and on-disk forms."""

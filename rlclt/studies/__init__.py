@@ -1,0 +1,1 @@
+"""The jobs that users run, each of which returns a result."""
