@@ -1,21 +1,90 @@
-"""Linear recursions for policy evaluation, in the signs θ ← θ − ε (A θ + b)."""
+"""Linear recursions for policy evaluation, in the signs θ ← θ − ε (A θ + b).
+
+Below, φ = φ(s), φ' = [not terminated]·φ(s'), δ = reward + γ φ'ᵀθ − φᵀθ, and ρ is the
+importance weight of the transition's action.
+"""
 
 from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from scipy import sparse
 
 import rlclt
+from rlclt import Floats, Ints, Recursion, Task, Term
+
+Parts = list[tuple[Ints, Floats]]
+
+
+def _largest_square(task: Task) -> float:
+    return float((task.features * task.features).sum(axis=1).max() * task.ratios.max())
+
+
+def _minus_error(task: Task, scale: float = 1.0) -> tuple[Parts, Floats]:
+    """−scale·ρδ, as its weights on θ and its offset."""
+    table, rho = task.transitions, scale * task.ratios
+    parts = [(table.state, rho), (table.next_state, -task.gamma * rho * ~table.terminated)]
+    return parts, -rho * table.reward
 
 
 @dataclass(frozen=True)
 class TD0:
-    """A(e) = φ(s) (φ(s) − γ·[not terminated]·φ(s'))ᵀ and b(e) = −reward·φ(s) (Sutton, 1988)."""
+    """θ ← θ + ε δ φ (Sutton, 1988), so A(e) = φ (φ − γφ')ᵀ and b(e) = −reward·φ."""
 
-    def recursion(self, task: rlclt.Task) -> rlclt.Recursion:
-        table, phi = task.transitions, task.features
-        parts = [(table.state, 1.0), (table.next_state, -task.gamma * ~table.terminated)]
-        term = rlclt.Term.of(table.state, parts, -table.reward, size=phi.shape[0])
-        return rlclt.Recursion(phi, (term,), phi, gain=float((phi * phi).sum(axis=1).max()))
+    def recursion(self, task: Task) -> Recursion:
+        term = Term.of(task.transitions.state, *_minus_error(task), size=task.features.shape[0])
+        return Recursion(task.features, (term,), task.features, _largest_square(task))
+
+
+@dataclass(frozen=True)
+class OffPolicyTD0(TD0):
+    """θ ← θ + ε ρ δ φ. With features it can be unstable, as on Baird's problem."""
+
+    off_policy: ClassVar[bool] = True
+
+
+@dataclass(frozen=True)
+class GTD2:
+    """θ ← θ + ε ρ (φ − γφ') φᵀw, and w ← w + ratio·ε (ρδ − φᵀw) φ (Sutton et al., 2009).
+
+    The parameters are θ followed by w.
+    """
+
+    ratio: float = 1.0
+    off_policy: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        if not self.ratio > 0:
+            raise rlclt.RlcltError(f"The ratio of step sizes must be above 0, not {self.ratio}.")
+
+    def _along_phi(self, task: Task, w_here: Ints) -> tuple[Parts, Floats]:
+        return [(w_here, -task.ratios)], np.zeros(len(w_here))
+
+    def recursion(self, task: Task) -> Recursion:
+        table, phi = task.transitions, sparse.csr_array(task.features)
+        size, w_here = 2 * phi.shape[0], table.state + phi.shape[0]
+        onward = task.gamma * task.ratios * ~table.terminated
+        error, offset = _minus_error(task, self.ratio)
+        terms = (
+            Term.of(table.state, *self._along_phi(task, w_here), size),
+            Term.of(np.maximum(table.next_state, 0), [(w_here, onward)], 0.0, size),
+            Term.of(w_here, [*error, (w_here, self.ratio)], offset, size),
+        )
+        basis = sparse.block_diag([phi, phi], format="csr")
+        readout = sparse.hstack([phi, sparse.csr_array(phi.shape)], format="csr")
+        return Recursion(basis, terms, readout, 2 * max(self.ratio, 1) * _largest_square(task))
+
+
+@dataclass(frozen=True)
+class TDC(GTD2):
+    """θ ← θ + ε ρ (δφ − γφ' φᵀw), with w as in GTD2 (Sutton et al., 2009)."""
+
+    ratio: float = 10.0
+
+    def _along_phi(self, task: Task, w_here: Ints) -> tuple[Parts, Floats]:
+        return _minus_error(task)
 
 
 @rlclt.hookimpl
 def rlclt_algorithms() -> dict[str, type]:
-    return {"td0": TD0}
+    return {"td0": TD0, "off-policy-td0": OffPolicyTD0, "gtd2": GTD2, "tdc": TDC}

@@ -56,9 +56,9 @@ class Auto:
     Polynomial(delta=0.75, scale=0.5, offset=200.0)
     """
 
-    delta: float = 2 / 3
+    delta: float = 0.8
     scale: float = 0.5
-    hold: float = 1.0
+    hold: float = 2.0
 
     def __post_init__(self) -> None:
         _require_positive("auto", scale=self.scale, hold=self.hold)

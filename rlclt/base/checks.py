@@ -20,6 +20,12 @@ def as_number(value: object, name: str) -> float:
     return float(value)
 
 
+def as_discount(value: object) -> float:
+    if not 0 <= as_number(value, "gamma") <= 1:
+        raise RlcltError(f"gamma must lie between 0 and 1, not {value}.")
+    return as_number(value, "gamma")
+
+
 def as_count(value: Any, name: str, least: int = 1) -> int:
     """`value` as a whole number; 1e6 is one.
 

@@ -4,6 +4,8 @@ from rlclt.base.errors import TooLargeError
 
 MAX_FILE_BYTES = 4 * 2**30
 MAX_ARRAY_BYTES = 2 * 2**30
+MAX_TABLE_CELLS = 400_000_000
+MAX_SAMPLES = 20_000_000
 MAX_STATES = 2_000_000
 MAX_TRANSITIONS = 50_000_000
 MAX_FEATURES = 4_096
@@ -25,3 +27,9 @@ def require_memory(entries: float, what: str, remedy: str) -> None:
             f"{what} would take {8 * entries / 2**30:,.1f} GiB, past the limit of "
             f"{MAX_ARRAY_BYTES / 2**30:g} GiB for one array. {remedy}"
         )
+
+
+def require_features(states: int, features: int) -> None:
+    """Refuse a dense feature matrix that is too large, before it is built."""
+    require_within(features, MAX_FEATURES, "features", "Use fewer.")
+    require_memory(states * features, "The feature matrix", "Use fewer features, or tiles.")

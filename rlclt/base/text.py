@@ -15,6 +15,20 @@ def count(n: float) -> str:
     return f"{float(mantissa):g}e{int(exponent)}"
 
 
+def roughly(n: float) -> str:
+    """A number of steps, to two digits."""
+    return count(float(f"{n:.1e}"))
+
+
+def percent(share: float, replicates: float) -> str:
+    """A share of `replicates`, with a decimal only if there are enough of them.
+
+    >>> percent(0.9512, 2000), percent(0.9512, 200)
+    ('95.1%', '95%')
+    """
+    return f"{share:.{int(replicates >= 1000)}%}" if math.isfinite(share) else "–"
+
+
 def to_error(value: float, error: float) -> str:
     """`value` with only the digits that an uncertainty of `error` supports.
 

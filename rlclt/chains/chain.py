@@ -1,12 +1,14 @@
 """A finite, irreducible Markov chain of transitions."""
 
 import functools
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
-from rlclt.base.types import Array, Floats, Ints, Matrix, Sparse
+from rlclt.base.checks import as_seed
+from rlclt.base.types import Array, Floats, Ints, Matrix, Seed, Sparse
 from rlclt.chains import graph, matrices
 from rlclt.chains.model import Model
 from rlclt.chains.solvers import Solver, solver_for
@@ -38,15 +40,40 @@ class Chain:
 
     @classmethod
     def from_env(
-        cls, env: "gymnasium.Env[Any, Any] | str", policy: Any = None, *, gamma: float | None = None
+        cls,
+        env: "gymnasium.Env[Any, Any] | str",
+        policy: Any = None,
+        *,
+        gamma: float | None = None,
+        samples: int | None = None,
+        bins: int | None = None,
+        seed: Seed = 0,
     ) -> "Chain":
         """The chain of an environment under a policy: by default the benchmark's, or uniform.
 
-        `gamma` is the discount that `optimal` and `epsilon-greedy` plan for.
+        It is exact where the environment's `P` can be trusted. Otherwise, or if `samples` is
+        given, it is estimated from that many steps (200,000 by default), with each axis of a Box
+        cut into `bins`. `gamma` is the discount that `optimal` and its kin plan for.
         """
         from rlclt.chains import environments
 
-        return cls(environments.model_of(env, policy, gamma))
+        return cls(environments.model_of(env, policy, gamma, samples, bins, as_seed(seed)))
+
+    @classmethod
+    def from_file(cls, path: str | Path, *, start: Any = None) -> "Chain":
+        """A table of transitions, an .npz with P and rewards, or a chain that `save` wrote.
+
+        `start` is the state that follows a terminated transition, if the table has no starts.
+        """
+        from rlclt.chains import chain_files
+
+        return cls(chain_files.model_of(path, start))
+
+    def save(self, path: str | Path, overwrite: bool = False) -> None:
+        """Write an .npz file that `from_file` and the command line read."""
+        from rlclt.chains import saving
+
+        saving.save(self.model, Path(path), overwrite)
 
     @classmethod
     def from_matrix(cls, P: Matrix, rewards: Any, *, start: Any = None) -> "Chain":

@@ -31,10 +31,11 @@ class LongRun:
     covariance: Floats
 
 
-def long_run(chain: Chain, g: Rows, iid: bool = False) -> LongRun:
+def long_run(chain: Chain, g: Rows, iid: bool = False, weights: Floats | None = None) -> LongRun:
     """Σ∞ = E_π[m mᵀ], with m(e) = g(e) − mean + h(next(e)) − h(s).
 
-    With `iid`, transitions are drawn afresh from π, so h = 0.
+    With `iid`, transitions are drawn afresh from π, so h = 0. `weights` multiply each
+    state's share of the expectation.
 
     >>> chain = Chain.from_matrix([[0.75, 0.25], [0.25, 0.75]], rewards=[1, -1])
     >>> long_run(chain, chain.transitions.reward[:, None]).covariance.round(9)
@@ -50,17 +51,18 @@ def long_run(chain: Chain, g: Rows, iid: bool = False) -> LongRun:
     h = np.zeros_like(by_state) if iid else chain.poisson(by_state)
 
     covariance = np.zeros((dimension, dimension))
+    shares = chain.frequencies * (1 if weights is None else weights[table.state])
     after_restart = np.zeros(dimension)
     if chain.episodic and chain.start is not None:
         # Which start is drawn is independent of the transition that ended the episode.
         after_restart = chain.start @ h
         spread = _difference(h, after_restart) * np.sqrt(chain.start)[:, None]
-        covariance += chain.frequencies[table.terminated].sum() * (spread.T @ spread)
+        covariance += shares[table.terminated].sum() * (spread.T @ spread)
     h_next = np.vstack([h, after_restart])  # NO_STATE indexes the last row
     for rows in _blocks(g):
         gained = dense(g[rows]) + h_next[table.next_state[rows]]
         m = _difference(gained, h[table.state[rows]] + mean)
-        m *= np.sqrt(chain.frequencies[rows])[:, None]
+        m *= np.sqrt(shares[rows])[:, None]
         covariance += m.T @ m
     noiseless = np.diag(covariance) < 1e-26 * (chain.stationary @ by_state**2)
     covariance[noiseless] = covariance[:, noiseless] = 0

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from rlclt.base.types import Array, Floats
+from rlclt.base.types import Array, Bools, Floats, Ints
 from rlclt.chains.transitions import Transitions
 
 
@@ -20,6 +20,20 @@ class Origin:
     """A benchmark's own `gamma`, `features`, `theta0`, `policy` and `target`."""
     grid: tuple[int, int] | None = None
     """The map's rows and columns, where observation i is cell i in reading order."""
+    first_action: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What an estimated model rests on."""
+
+    visits: Ints
+    """How many draws each observation's transitions were estimated from."""
+    trajectory: Transitions | None = None
+    """The environment's own steps, in order; None where only the policy was sampled."""
+    resets: Bools | None = None
+    """Whether each step began an episode."""
+    markov_p_value: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,3 +51,5 @@ class Model:
     """(observations, actions) probabilities."""
     dynamics: Transitions | None = None
     """Transitions whose probability is given state and action, to plan other policies on."""
+    evidence: Evidence | None = None
+    """None for an exact model."""

@@ -23,6 +23,9 @@ def optimal_q(dynamics: Transitions, shape: tuple[int, int], gamma: float) -> Fl
     n_states, n_actions = shape
     pair = dynamics.state * n_actions + dynamics.action
     reward = np.bincount(pair, dynamics.probability * dynamics.reward, n_states * n_actions)
+    # In a sampled model an action may never have been tried, and is then never chosen.
+    tried = np.bincount(pair, minlength=len(reward)).reshape(shape) > 0
+    reward[(~tried & tried.any(axis=1, keepdims=True)).ravel()] = -np.inf
     going = ~dynamics.terminated
     onward = min(gamma, _LONGEST_DISCOUNT) * sparse.csr_array(
         (dynamics.probability[going], (pair[going], dynamics.next_state[going])),

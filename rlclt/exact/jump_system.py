@@ -19,7 +19,8 @@ import numpy as np
 from scipy import sparse
 
 from rlclt.base.linalg import dense
-from rlclt.base.types import Floats, Ints, Matrix, Sparse
+from rlclt.base.sparse import one_hot, row_products
+from rlclt.base.types import Floats, Matrix, Sparse
 from rlclt.problems.problem import Problem
 
 KINDS = ("law", "mean", "sum", "square", "cross", "spread")
@@ -65,16 +66,16 @@ class JumpSystem:
         self.phases = np.zeros(1, dtype=np.int64) if problem.iid else chain.phases
         self.a_bar = problem.mean_field.a_bar
 
-        moves = sparse.csr_array(arrivals.T @ _one_hot(origin, self.size))
+        moves = sparse.csr_array(arrivals.T @ one_hot(origin, self.size))
         moves = moves - sparse.diags_array(moves.diagonal())
         self.generator: Sparse = moves - sparse.diags_array(moves.sum(axis=0))
         """Pᵀ − I."""
         self.origin = np.repeat(origin, self.rank)
         self._u, self._v = recursion.factors()
         self._flow = _quickest(self.generator)
-        self._read = _quickest(_by_state(_one_hot(self.origin, self.size), self._v))
+        self._read = _quickest(row_products(one_hot(self.origin, self.size), self._v))
         spread = arrivals[np.repeat(np.arange(len(table)), self.rank)]
-        self._write = _quickest(sparse.csr_array(_by_state(spread, self._u).T))
+        self._write = _quickest(sparse.csr_array(row_products(spread, self._u).T))
         self.residual = recursion.at(theta_star).residuals().T.ravel()
 
     @functools.cached_property
@@ -182,20 +183,6 @@ def spread_gain(moments: Moments, n: int, weight: float) -> Floats:
     """What adding weight·Δ to Y adds to its covariance."""
     cross, square = moments[Block("cross", n)].sum(axis=0), moments[Block("square")].sum(axis=0)
     return weight * (cross + cross.T) + weight**2 * square  # type: ignore[no-any-return]
-
-
-def _one_hot(index: Ints, size: int) -> Sparse:
-    entries = (np.ones(len(index)), index, np.arange(len(index) + 1))
-    return sparse.csr_array(entries, shape=(len(index), size))
-
-
-def _by_state(states: Sparse, vectors: Sparse) -> Sparse:
-    """The Kronecker product of each row of `states` with the same row of `vectors`."""
-    entries, dimension = sparse.coo_array(states), vectors.shape[1]
-    repeated = sparse.coo_array(vectors[entries.row])
-    columns = entries.col[repeated.row].astype(np.int64) * dimension + repeated.col
-    values = (entries.data[repeated.row] * repeated.data, (entries.row[repeated.row], columns))
-    return sparse.csr_array(values, shape=(states.shape[0], states.shape[1] * dimension))
 
 
 def _quickest(matrix: Sparse) -> Matrix:

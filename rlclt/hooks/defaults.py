@@ -6,4 +6,5 @@ METRICS = ("max-sliced-w1", "sliced-w1", "bures")
 DISTANCE = "sliced-w1"
 FEATURES = "tabular"
 ALGORITHM = "td0"
+INTERVAL = "sandwich"
 GAMMA = 0.99

@@ -1,5 +1,6 @@
 """What each kind of plugin provides. Plugins return arrays; none enters the compiled loop."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -69,7 +70,8 @@ class Gaussian:
 class Metric(Protocol):
     """A distance between (M, d) points and a Gaussian. The engine adds interval and floor.
 
-    Optional: `max_points`, the most that it can take; and `sketch(pilot, law, rng)`, which
+    Optional: `max_points(dimension)`, the most that it can take; `resamples`, fewer than 48 if
+    it is slow; `unitless`, if it is a probability; and `sketch(pilot, law, rng)`, which
     returns a `Sketch` for samples too large to hold.
     """
 
@@ -97,3 +99,46 @@ class FeatureMap(Protocol):
     """Φ, dense or sparse, with one row for each state."""
 
     def encode(self, states: States) -> Matrix: ...
+
+
+class LogSummary(Protocol):
+    """What an interval method may ask of a log, stored or streamed.
+
+    A unit is a run of whole episodes or, where those are few, a block of steps long enough to be
+    nearly independent of the others.
+    """
+
+    @property
+    def lstd(self) -> Floats:
+        """The θ that solves the log's own Ā θ + b̄ = 0."""
+
+    @property
+    def influence(self) -> Floats:
+        """(units, d): each unit's first-order share of LSTD's error."""
+
+    @property
+    def iid_covariance(self) -> Floats:
+        """Ā⁻¹ E[g gᵀ] Ā⁻ᵀ / n, which takes the noise of each step to be uncorrelated."""
+
+    @property
+    def iterates(self) -> tuple[Floats, Floats]:
+        """TD(0)'s iterates in consecutive blocks: the (blocks, d) sums, and the blocks' lengths."""
+
+    def refit(self, weights: Floats) -> Floats:
+        """LSTD again for each row of (draws, units) weights."""
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """The interval for cᵀθ* is cᵀ·centre ± critical·√(cᵀ·covariance·c)."""
+
+    centre: Floats
+    covariance: Floats
+    critical: Callable[[Matrix, float], Floats | float]
+    """From rows c and a confidence level to one critical value, or one for each row."""
+
+
+class Interval(Protocol):
+    """A way to get confidence intervals from one log."""
+
+    def spread(self, log: LogSummary, rng: np.random.Generator) -> Spread: ...

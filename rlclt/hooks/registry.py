@@ -122,6 +122,17 @@ def import_file(path: str | Path) -> ModuleType:
     return module
 
 
+def import_object(reference: str | Path) -> Any:
+    """The object that file.py:name names."""
+    path, _, name = str(reference).rpartition(":")
+    if not path.endswith(".py"):
+        raise RlcltError(f"Say which object of {reference} to use, as {reference}:name.")
+    defined = vars(import_file(path))
+    if name not in defined:
+        raise unknown_name(f"object in {path} named", name, [n for n in defined if n[0] != "_"])
+    return defined[name]
+
+
 def load_plugin(path: str | Path) -> None:
     """Register the plugins of a Python file, as `--plugin FILE` does."""
     file = Path(path).resolve()

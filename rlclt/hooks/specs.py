@@ -5,6 +5,7 @@ import inspect
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
 
 from rlclt.base.checks import as_count, as_number
@@ -16,6 +17,22 @@ _WORDS = {"true": True, "false": False, "none": None, "null": None}
 _FRACTION = re.compile(r"(-?\d+)/([1-9]\d*)")
 # A comma separates options only where a `key=` follows, so a value may be a list.
 _SEPARATOR = re.compile(r",(?=\s*[\w-]+\s*=)")
+
+
+def names_code(choice: object) -> bool:
+    """Whether `choice` is file.py or file.py:name."""
+    return isinstance(choice, str | Path) and bool(re.fullmatch(r".+\.py(:\w+)?", str(choice)))
+
+
+def names_file(choice: object) -> bool:
+    """Whether `choice` is a path, not a spec.
+
+    >>> names_file("q.csv"), names_file("softmax:q=q.csv"), names_file("uniform")
+    (True, False, False)
+    """
+    if not isinstance(choice, str):
+        return isinstance(choice, Path)
+    return not re.fullmatch(r"\s*[\w-]+\s*|\s*[\w-]{2,}\s*:.*", choice)
 
 
 def parse_value(text: str) -> Any:

@@ -9,15 +9,17 @@ from rlclt.base.types import Floats
 from rlclt.chains.chain import Chain
 
 
-def importance_ratios(chain: Chain, target: Any, gamma: float) -> tuple[Floats, str]:
-    """target(a | s) / behaviour(a | s) for each transition, and the target's name."""
-    from rlclt.chains.policies import policy_table
+def importance_ratios(chain: Chain, target: Any, gamma: float) -> tuple[Floats, Floats, str]:
+    """target(a | s) / behaviour(a | s) for each transition, and the target's table and name."""
+    from rlclt.chains.policies import Context, policy_table, silent_at
 
     model, table = chain.model, chain.transitions
     if model.policy is None or model.dynamics is None:
         raise RlcltError("A target policy needs a chain with actions. Build it from an environment.")
-    wanted = policy_table(target, model.policy.shape, model.dynamics, gamma)
+    wanted = policy_table(target, Context.of(model, gamma))
     behaviour, evaluated = model.policy[chain.kept], wanted.probabilities[chain.kept]
+    for state in np.flatnonzero(~evaluated.any(axis=1)):
+        raise silent_at(chain.states[state])
     untried = np.argwhere((evaluated > 0) & (behaviour == 0))
     if len(untried):
         state, action = untried[0]
@@ -26,4 +28,4 @@ def importance_ratios(chain: Chain, target: Any, gamma: float) -> tuple[Floats, 
             "behaviour policy never does. Use a behaviour policy that explores."
         )
     pair = (table.state, table.action)
-    return evaluated[pair] / behaviour[pair], wanted.name
+    return evaluated[pair] / behaviour[pair], wanted.probabilities, wanted.name

@@ -16,7 +16,7 @@ class MeanField:
     """The averaged recursion. If Ā is singular, θ moves only in its range, and is solved there."""
 
     def __init__(self, recursion: Recursion, frequencies: Floats) -> None:
-        self._recursion = recursion
+        self._recursion, self._occurs = recursion, np.flatnonzero(frequencies)
         self.a_bar, self.b_bar = recursion.mean(frequencies)
 
     @functools.cached_property
@@ -41,8 +41,8 @@ class MeanField:
         rng = np.random.default_rng(0)
         directions = recursion.at(rng.standard_normal(recursion.dimension))
         normal = normals @ rng.standard_normal(normals.shape[1])
-        for first in range(0, len(recursion), 50_000):
-            block = directions[first : first + 50_000]
+        for first in range(0, len(self._occurs), 50_000):
+            block = directions[self._occurs[first : first + 50_000]]
             if np.abs(block @ normal).max() > 1e-9 * (abs(block) @ np.abs(normal)).max():
                 return True
         return False
@@ -83,14 +83,18 @@ class MeanField:
     @functools.cached_property
     def inverse(self) -> Floats:
         """Ā⁻¹, on the subspace where Ā is singular."""
-        self.require_stable()
         if self.rank == len(self.a_bar):
             return _invert(self.a_bar)
         return self.subspace @ _invert(self.reduced) @ self.subspace.T
 
     def fixed_point(self, theta0: Floats) -> Floats:
         """θ*. Only with dependent features does it depend on θ_0, whose excess never moves."""
-        theta = theta0 - self.subspace @ (self.subspace.T @ theta0)
+        self.require_stable()
+        return self.solution(theta0 - self.subspace @ (self.subspace.T @ theta0))
+
+    def solution(self, excess: Floats | None = None) -> Floats:
+        """The θ with Ā θ + b̄ = 0 that lies in `excess` plus the subspace, stable or not."""
+        theta = np.zeros(len(self.b_bar)) if excess is None else excess
         for _ in range(3):  # the later passes remove the rounding of the first
             theta = theta - self.inverse @ (self.a_bar @ theta + self.b_bar)
         if not np.isfinite(theta).all():

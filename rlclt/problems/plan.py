@@ -45,6 +45,8 @@ class Plan:
     start: Floats
     """The law of the first state."""
     on_visits: bool = False
+    start_choice: Any = None
+    """The start as it was given."""
 
     @classmethod
     def resolve(
@@ -73,6 +75,7 @@ class Plan:
             problem.theta0 if theta0 is None else problem.parameters(theta0, "theta0"),
             start_distribution(problem.chain, start),
             on_visits,
+            start,
         )
         if plan.on_visits and plan.stateful:
             raise RlcltError(f"{plan.schedule.name} keeps its own clock. Leave out clock=visits.")

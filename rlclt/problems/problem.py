@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from rlclt.base import limits
-from rlclt.base.checks import as_floats, as_number
+from rlclt.base.checks import as_discount, as_floats
 from rlclt.base.errors import RlcltError, unknown_name
 from rlclt.base.types import Array, Floats, Matrix
 from rlclt.chains.chain import Chain
@@ -38,6 +38,9 @@ class Problem:
     gamma: float | None = None
     features: Matrix | None = None
     algorithm: Plugin | None = None
+    feature_plugin: Plugin | None = None
+    target: Floats | None = None
+    """The evaluated policy's (observations, actions) probabilities, if it is not the one followed."""
     ratios: Floats | None = None
     """Importance weights by transition, where the problem is off-policy."""
 
@@ -55,7 +58,7 @@ class Problem:
         own = chain.model.origin.defaults
         self.gamma = _discount(chain, own.get("gamma", defaults.GAMMA) if gamma is None else gamma)
         chosen = own.get("features", defaults.FEATURES) if features is None else features
-        self.features, name = feature_matrix(chain, chosen)
+        self.features, name, self.feature_plugin = feature_matrix(chain, chosen)
         self.algorithm = Plugin.resolve("algorithm", algorithm)
         self.settings.update(gamma=self.gamma, features=name, algorithm=self.algorithm.spec)
         if getattr(self.algorithm.instance, "off_policy", False):
@@ -66,7 +69,7 @@ class Problem:
                 "target. Use the algorithm off-policy-td0, gtd2 or tdc."
             )
         if target is not None:
-            self.ratios, self.settings["target"] = importance_ratios(chain, target, self.gamma)
+            self.ratios, self.target, self.settings["target"] = importance_ratios(chain, target, self.gamma)
         ratios = np.ones(len(chain.transitions)) if self.ratios is None else self.ratios
         task = Task(chain.transitions, self.features, self.gamma, ratios)
         self.recursion: Recursion = self.algorithm.call("recursion", task)
@@ -135,6 +138,9 @@ class Problem:
             return self.chain.states
         return np.array([f"θ[{row}]" for row in range(self.recursion.readout.shape[0])])
 
+    def name_of(self, row: int) -> str:
+        return str(self.labels[row]) if self.features is None else f"state {self.labels[row]}"
+
     @functools.cached_property
     def tabular(self) -> bool:
         """Whether Φ is the identity, so that θ holds the values themselves."""
@@ -179,9 +185,7 @@ class Problem:
 
 
 def _discount(chain: Chain, gamma: Any) -> float:
-    discount = as_number(gamma, "gamma")
-    if not 0 <= discount <= 1:
-        raise RlcltError(f"gamma must lie between 0 and 1, not {gamma}.")
+    discount = as_discount(gamma)
     if discount == 1 and not chain.episodic:
         raise RlcltError("gamma = 1 needs episodes that end, and this chain's never do. Lower it.")
     return discount

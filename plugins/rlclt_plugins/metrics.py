@@ -1,0 +1,228 @@
+"""Distances between points and a Gaussian, in the points' own units."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from numpy.random import Generator
+from scipy import spatial
+
+import rlclt
+from rlclt import Floats, Gaussian
+from rlclt_plugins.projections import (
+    Histograms,
+    deviations,
+    kolmogorov_to_normal,
+    normal_cells,
+    random_directions,
+    w1_to_normal,
+)
+
+
+def _require_within(name: str, value: int, least: int, most: int) -> None:
+    if not least <= value <= most:
+        raise rlclt.RlcltError(f"{name} must be from {least} to {most:,}, not {value}.")
+
+
+def _w1_along(directions: Floats, points: Floats, law: Gaussian) -> Floats:
+    return w1_to_normal(directions @ points.T, deviations(directions, law))
+
+
+@dataclass(frozen=True)
+class SlicedW1:
+    """The mean over random directions v of W₁(vᵀx, N(0, vᵀCv)) (Rabin et al., 2011).
+
+    >>> round(rlclt.distance(np.full((10, 1), 3.0), [[0.0]], "sliced-w1").value, 9)
+    3.0
+    """
+
+    directions: int = 128
+
+    def __post_init__(self) -> None:
+        _require_within("sliced-w1's directions", self.directions, 1, 4096)
+
+    def distance(self, points: Floats, law: Gaussian, rng: Generator) -> float:
+        directions = random_directions(points.shape[1], self.directions, rng)
+        return float(_w1_along(directions, points, law).mean())
+
+    def sketch(self, pilot: Floats, law: Gaussian, rng: Generator) -> Histograms:
+        directions = random_directions(pilot.shape[1], self.directions, rng)
+        return Histograms.around(pilot, directions, law, lambda w1, _: float(w1.mean()))
+
+
+@dataclass(frozen=True)
+class MaxSlicedW1:
+    """W₁ along the worst direction, chosen on half of the points and measured on the rest.
+
+    Up to its floor it is a lower bound on W₁.
+
+    >>> round(rlclt.distance(np.tile([3.0, 4.0], (10, 1)), np.zeros((2, 2)), "max-sliced-w1").value)
+    5
+    """
+
+    def distance(self, points: Floats, law: Gaussian, rng: Generator) -> float:
+        if points.shape[1] == 1:
+            return float(_w1_along(np.ones((1, 1)), points, law)[0])
+        half = len(points) // 2
+        return float(_w1_along(_worst_direction(points[:half], law), points[half:], law)[0])
+
+    def sketch(self, pilot: Floats, law: Gaussian, rng: Generator) -> Histograms:
+        return Histograms.around(pilot, _worst_direction(pilot, law), law, lambda w1, _: float(w1[0]))
+
+
+def _worst_direction(points: Floats, law: Gaussian) -> Floats:
+    """The best of the mean and the most mismatched axes, improved by gradient ascent."""
+    mismatch = np.abs(points.std(axis=0) - np.sqrt(np.diag(law.covariance)))
+    axes = np.argsort(-mismatch)[:8, None] == np.arange(len(mismatch))
+    directions = np.vstack([axes, points.mean(axis=0) + 1e-100])
+    quantiles = normal_cells(len(points))[1]
+    best, best_distance = directions[:1], -1.0
+    for _ in range(8):
+        directions = directions / np.abs(directions).max(axis=1, keepdims=True)
+        directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+        projected, sigma = directions @ points.T, deviations(directions, law)
+        partners = np.empty_like(projected)
+        np.put_along_axis(partners, projected.argsort(axis=1), quantiles, axis=1)
+        gaps = projected - sigma[:, None] * partners
+        distances, signs = np.abs(gaps).mean(axis=1), np.sign(gaps) / len(points)
+        if distances.max() > best_distance:
+            best, best_distance = directions[[distances.argmax()]], distances.max()
+        widening = (signs * partners).sum(axis=1) / np.maximum(sigma, 1e-100)
+        gradients = signs @ points - widening[:, None] * (directions @ law.covariance)
+        directions = ((distances[:, None] + 1e-100) * directions + gradients)[np.argsort(-distances)[:3]]
+    return best
+
+
+@dataclass(frozen=True)
+class Kolmogorov:
+    """The largest sup|F̂ − F| over the axes and random directions in which the law has spread.
+
+    >>> rlclt.distance(np.zeros((10, 1)), [[1.0]], "kolmogorov").value
+    0.5
+    """
+
+    directions: int = 32
+    unitless: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        _require_within("kolmogorov's directions", self.directions, 1, 4096)
+
+    def _directions(self, law: Gaussian, rng: Generator) -> Floats:
+        variances = np.diag(law.covariance)
+        axes = np.argsort(-variances)[: self.directions, None] == np.arange(len(variances))
+        every = np.vstack([axes, random_directions(len(variances), self.directions, rng)])
+        sigma = deviations(every, law)
+        return np.asarray(every[sigma >= 1e-7 * sigma.max()])
+
+    def distance(self, points: Floats, law: Gaussian, rng: Generator) -> float:
+        directions = self._directions(law, rng)
+        return float(kolmogorov_to_normal(directions @ points.T, deviations(directions, law)).max())
+
+    def sketch(self, pilot: Floats, law: Gaussian, rng: Generator) -> Histograms:
+        directions = self._directions(law, rng)
+        return Histograms.around(pilot, directions, law, lambda _, gaps: float(gaps.max()))
+
+
+@dataclass(frozen=True)
+class Bures:
+    """W₂ between the Gaussian fitted to the points and the law: √(‖mean‖² + Bures²).
+
+    It is a lower bound on W₂ (Gelbrich, 1990), and is blind to shape.
+
+    >>> rlclt.distance(np.full((10, 1), 3.0), [[16.0]], "bures").value
+    5.0
+    """
+
+    def distance(self, points: Floats, law: Gaussian, rng: Generator) -> float:
+        moments = self.sketch(points, law, rng)
+        return moments.distance(moments.summary(points))
+
+    def sketch(self, pilot: Floats, law: Gaussian, rng: Generator) -> "_Moments":
+        return _Moments(pilot.mean(axis=0), law)
+
+
+@dataclass(frozen=True, eq=False)
+class _Moments:
+    centre: Floats
+    law: Gaussian
+
+    def summary(self, points: Floats) -> Floats:
+        augmented = np.column_stack([np.ones(len(points)), points - self.centre])
+        return augmented.T @ augmented
+
+    def distance(self, total: Floats) -> float:
+        count, shift = total[0, 0], total[0, 1:] / total[0, 0]
+        covariance = (total[1:, 1:] - count * np.outer(shift, shift)) / (count - 1)
+        return math.hypot(*(self.centre + shift), rlclt.bures(covariance, self.law.root))
+
+
+@dataclass(frozen=True)
+class W1:
+    """The paper's distance: exact transport, by POT, to as many draws from the law.
+
+    Its floor falls only as points^(−1/d). In one dimension it uses the exact law and all points.
+
+    >>> rlclt.distance(np.tile([3.0, 4.0], (10, 1)), np.zeros((2, 2)), "w1").value
+    5.0
+    """
+
+    points: int = 512
+    power: ClassVar[int] = 1
+    resamples: ClassVar[int] = 16
+
+    def __post_init__(self) -> None:
+        _require_within("The number of points to transport", self.points, 4, 8192)
+
+    def max_points(self, dimension: int) -> int | None:
+        return None if dimension == 1 else self.points
+
+    def distance(self, points: Floats, law: Gaussian, rng: Generator) -> float:
+        if points.shape[1] > 1:
+            return transport(points, law.sample(len(points), rng), self.power)
+        if self.power == 1:
+            return float(w1_to_normal(points.T, law.root[0])[0])
+        means, sigma = normal_cells(len(points))[1], law.root[0, 0]
+        between = np.mean((np.sort(points[:, 0]) - sigma * means) ** 2)
+        return math.sqrt(between + sigma**2 * (1 - np.mean(means**2)))
+
+
+@dataclass(frozen=True)
+class W2(W1):
+    """As `w1`, with the squared distance as the cost, and the square root of the result.
+
+    >>> rlclt.distance(np.zeros((10, 1)), [[4.0]], "w2").value
+    2.0
+    """
+
+    power: ClassVar[int] = 2
+
+
+def transport(left: Floats, right: Floats, power: int) -> float:
+    """The Wasserstein distance of order `power` between two clouds of equal weights.
+
+    >>> transport(np.array([[0.0]]), np.array([[3.0]]), power=1)
+    3.0
+    """
+    import ot  # it imports any installed PyTorch or JAX, which takes seconds
+
+    costs = spatial.distance.cdist(left, right)
+    scale = float(costs.max())  # POT's tolerances are absolute
+    if scale == 0:
+        return 0.0
+    value, log = ot.emd2([], [], (costs / scale) ** power, numItermax=10**9, log=True)
+    if log["result_code"] != 1:
+        raise rlclt.RlcltError(f"Exact transport failed: {log['warning']}. Use sliced-w1.")
+    return scale * float(float(value) ** (1 / power))
+
+
+@rlclt.hookimpl
+def rlclt_metrics() -> dict[str, type]:
+    return {
+        "w1": W1,
+        "w2": W2,
+        "sliced-w1": SlicedW1,
+        "max-sliced-w1": MaxSlicedW1,
+        "kolmogorov": Kolmogorov,
+        "bures": Bures,
+    }

@@ -1,0 +1,83 @@
+"""Policies that are code: callables, and agents with a Stable-Baselines3 `predict`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rlclt.base import progress
+from rlclt.base.errors import RlcltError
+from rlclt.base.types import Array, Floats, Ints
+from rlclt.hooks.plugin import Plugin
+
+# Enough calls to notice a policy that explores once in a thousand steps.
+_PROBE_CALLS = 20_000
+_ESTIMATE_CALLS = 400_000
+_FEWEST_CALLS = 500
+
+
+def is_agent(policy: Any) -> bool:
+    return callable(policy) or hasattr(policy, "predict")
+
+
+def agent_name(policy: Any) -> str:
+    return str(getattr(policy, "__name__", type(policy).__name__))
+
+
+def asker(policy: Any) -> Callable[[Any], Array]:
+    """A function from an observation to what the agent answers, as an array."""
+    decide, plugin = getattr(policy, "predict", policy), Plugin("policy", agent_name(policy), policy)
+
+    def ask(observation: Any) -> Array:
+        try:
+            answer = decide(observation)
+            # predict gives (action, recurrent state).
+            paired = isinstance(answer, tuple) and len(answer) == 2
+            if paired and (answer[1] is None or hasattr(policy, "predict")):
+                if answer[1] is not None:
+                    raise RlcltError("A recurrent agent makes no Markov chain. Use one without memory.")
+                answer = answer[0]
+            return np.asarray(answer, dtype=np.float64)
+        except Exception:
+            with plugin.blamed():
+                raise
+
+    return ask
+
+
+def as_row(answer: Array, actions: Ints, observation: Any) -> Floats:
+    """An answer as one number for each action: an action is a row with a single 1."""
+    if answer.size == 1 and answer.item() in actions:
+        return np.asarray(actions == answer.item(), dtype=np.float64)
+    if answer.size == len(actions) and not np.isnan(answer).any():
+        return answer.ravel()
+    raise RlcltError(
+        f"At observation {observation} the policy gave {answer}. It must give an action from "
+        f"{actions[0]} to {actions[-1]}, or {len(actions)} probabilities or Q-values."
+    )
+
+
+def tabulate(
+    policy: Any, labels: Array, actions: Ints, asked: Ints, as_probabilities: Callable[[Floats], Floats]
+) -> tuple[Floats, int | None]:
+    """An agent's probabilities at labels[asked] and, if it is random, the calls behind each row."""
+    ask, observations = asker(policy), labels[asked].tolist()
+
+    def one_round() -> Floats:
+        answers = [ask(observation) for observation in observations]
+        if all(answer.size == 1 for answer in answers):
+            rows = np.array([answer.item() for answer in answers])[:, None] == actions
+            if rows.any(axis=1).all():
+                return np.asarray(rows, dtype=np.float64)
+        pairs = zip(answers, observations, strict=True)
+        return as_probabilities(np.array([as_row(a, actions, seen) for a, seen in pairs]))
+
+    first = one_round()
+    if all(np.array_equal(one_round(), first) for _ in range(1 + _PROBE_CALLS // len(asked))):
+        return first, None
+    calls, total = max(_ESTIMATE_CALLS // len(asked), _FEWEST_CALLS), np.zeros_like(first)
+    with progress.task("Asking the policy", calls) as advance:
+        for _ in range(calls):
+            total += one_round()
+            advance(1)
+    return total / calls, calls

@@ -1,0 +1,69 @@
+"""What every study produces. Saving, JSON, the terminal and HTML each read only this."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from rlclt.base.types import Array
+
+FORMAT_VERSION = 1
+KINDS = ("run", "inspect", "forecast", "sweep", "estimate", "coverage", "reproduce", "clt", "proof")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Table:
+    """Text for people, with only the digits that are supported. The numbers are in `data`."""
+
+    title: str
+    columns: list[str]
+    rows: list[list[str]]
+    note: str = ""
+    brief: bool = True
+    """Whether the terminal shows it too."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Document:
+    kind: str
+    title: str
+    verdict: Verdict
+    settings: Mapping[str, Any]
+    """Every setting, resolved."""
+    data: Mapping[str, Any]
+    """Nested dicts of arrays and plain values: the keys of the JSON."""
+    tables: list[Table]
+    notices: list[str] = field(default_factory=list)
+    frame: Mapping[str, Any] = field(default_factory=dict)
+    """The main numbers as columns, for a data frame or a CSV file."""
+    arrays: Mapping[str, Array] = field(default_factory=dict)
+    """What is stored but too bulky for the JSON, such as the chain and the samples."""
+    experiment: Mapping[str, Any] = field(default_factory=dict)
+    """The command and the options that run it again from the saved folder."""
+    versions: Mapping[str, str] = field(default_factory=dict)
+
+
+def plain(value: Any) -> Any:
+    """`value` as strict JSON types, with null for NaN and infinity.
+
+    >>> plain({"x": np.array([1.0, np.nan])})
+    {'x': [1.0, None]}
+    """
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray | np.generic):
+        exact = value.dtype.kind in "biuU" or (value.dtype.kind == "f" and np.isfinite(value).all())
+        return value.tolist() if exact else plain(value.tolist())
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if isinstance(value, str | int | None) else str(value)

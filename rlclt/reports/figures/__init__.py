@@ -1,0 +1,84 @@
+"""Figures. Each is a function of a result and an `ax`, and returns the axes."""
+
+import functools
+import io
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from rlclt.base.errors import unknown_name
+from rlclt.reports.document import Document
+from rlclt.reports.figures import comparisons, forecasts, intervals, paper, states, sweeps
+from rlclt.reports.figures.style import SIZE, Drawing
+
+_COMPARISON = {
+    "distance": comparisons.distance,
+    "split": comparisons.split,
+    "coverage": comparisons.coverage,
+    "histogram": comparisons.histogram,
+    "qq": comparisons.qq,
+    "cloud": comparisons.cloud,
+}
+_STATES = {"values": states.values, "map": states.value_map}
+_BY_KIND: dict[str, dict[str, Drawing]] = {
+    "run": _COMPARISON | _STATES,
+    "clt": _COMPARISON,
+    "inspect": _STATES,
+    "forecast": {"coverage": forecasts.coverage, "error": forecasts.error, "bounds": forecasts.bounds},
+    "sweep": {"curves": sweeps.curves, "exponents": sweeps.exponents},
+    "estimate": {"intervals": intervals.by_state},
+    "coverage": {"coverage": intervals.coverage, "width": intervals.width},
+    "proof": {"terms": paper.terms},
+    "reproduce": paper.PANELS,
+}
+
+
+def of_kind(kind: str) -> dict[str, Drawing]:
+    return _BY_KIND[kind]
+
+
+def available(document: Document) -> dict[str, Drawing]:
+    """The figures that this result has the data for."""
+    drawings = of_kind(document.kind).items()
+    return {name: drawing for name, drawing in drawings if drawing.applies(document)}
+
+
+def draw(document: Document, name: str | None, ax: Axes | None, **options: Any) -> Axes:
+    drawings = available(document)
+    name = name or next(iter(drawings), "")
+    if name not in drawings:
+        raise unknown_name("figure", name, drawings)
+    return drawings[name](document, ax, **options)
+
+
+def sheet(document: Document) -> Figure:
+    from matplotlib import pyplot
+
+    drawings = list(available(document).values())
+    rows = math.ceil(len(drawings) / 2)
+    figure = pyplot.figure(figsize=(2 * SIZE[0], rows * SIZE[1]), layout="constrained")
+    for place, drawing in enumerate(drawings, start=1):
+        drawing(document, figure.add_subplot(rows, 2, place))
+    return figure
+
+
+def png(paint: Callable[[Axes], object], size: tuple[float, float] = SIZE, dpi: int = 130) -> bytes:
+    """A figure as an image, made without pyplot and so without a display."""
+    figure, buffer = Figure(figsize=size, layout="constrained"), io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a state may be named in any script
+        paint(figure.add_subplot())
+        figure.savefig(buffer, format="png", dpi=dpi)
+    return buffer.getvalue()
+
+
+@functools.lru_cache(maxsize=1)  # saving wants them as files and again in the report
+def pngs(document: Document) -> dict[str, bytes]:
+    return {
+        name: png(functools.partial(drawing, document))
+        for name, drawing in available(document).items()
+    }

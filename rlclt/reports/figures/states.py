@@ -1,0 +1,73 @@
+"""Figures of the values, state by state."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from rlclt.base import text
+from rlclt.base.normal import Z
+from rlclt.base.types import Floats
+from rlclt.reports.document import Document
+from rlclt.reports.escaping import for_figure
+from rlclt.reports.figures.style import BLUE, ORANGE, drawing
+
+MOST_STATES = 500
+_MOST_LABELS = 30
+
+
+def state_axis(ax: Axes, labels: Any) -> Floats:
+    """Positions for the states, named where there is room."""
+    positions = np.arange(len(labels), dtype=np.float64)
+    named = positions[:: -(-len(labels) // _MOST_LABELS)].astype(int)
+    names = [for_figure(labels[i])[:24].rstrip("\\") for i in named]
+    upright = sum(map(len, names)) > 50
+    ax.set_xticks(named, names, rotation=90 if upright else 0, fontsize=8)
+    ax.set_xlabel("state")
+    return positions
+
+
+def _errors(result: Document) -> tuple[Floats, str]:
+    """The limit's standard error of each value at the last checkpoint, or per √n."""
+    data = result.data
+    if "reference" not in data:
+        return np.sqrt(data["value_variance"]), "standard deviation of the limit"
+    at = f"standard error at n = {text.count(data['checkpoints'][-1])}"
+    return data["standard_error"], at
+
+
+@drawing()
+def values(result: Document, ax: Axes) -> None:
+    """The limit's values, with the width of their intervals and the true values beside them."""
+    data, shown = result.data, slice(MOST_STATES)
+    positions = state_axis(ax, list(data["labels"][shown]))
+    errors, meaning = _errors(result)
+    bars = Z * errors[shown] if "reference" in data else None
+    label = "Φθ*" if bars is None else f"Φθ* ± 1.96 × {meaning}"
+    ax.errorbar(positions, data["values"][shown], bars, fmt="o", markersize=3, color=BLUE, label=label)
+    if data["approximation"] and data["approximation"]["rms"] > 1e-9 * np.abs(data["values"]).max():
+        truth = data["approximation"]["true_values"][shown]
+        ax.plot(positions, truth, "x", color=ORANGE, markersize=4, label="true value")
+    more = f" (the first {MOST_STATES} states)" if len(data["values"]) > MOST_STATES else ""
+    ax.set(title=f"Values{more}", ylabel="value")
+
+
+@drawing(when=lambda result: result.data.get("grid"))
+def value_map(result: Document, ax: Axes) -> None:
+    """Values and their standard errors on the environment's map."""
+    data, (errors, meaning) = result.data, _errors(result)
+    shape, cells = data["grid"]["shape"], data["grid"]["cells"]
+    image = np.full(shape, np.nan)
+    image.flat[cells] = data["values"]
+    drawn = ax.imshow(image, cmap="cividis", aspect="auto")
+    ax.figure.colorbar(drawn, ax=ax, label="value")
+    annotated = shape[1] <= 12 and shape[0] <= 10
+    for cell, value, error in zip(cells, data["values"], errors, strict=True) if annotated else ():
+        row, column = divmod(cell, shape[1])
+        colour = "white" if drawn.norm(value) < 0.55 else "black"
+        size = min(9, 64 / shape[1])
+        ax.text(column, row, f"{value:.3g}\n±{error:.2g}", ha="center", va="center", color=colour, size=size)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(MaxNLocator(integer=True))
+    ax.set(title=f"Value ± {meaning}" if annotated else "Value", xlabel="column", ylabel="row")

@@ -1,0 +1,74 @@
+"""What all figures share."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from rlclt.base.normal import LEVEL
+from rlclt.base.types import Floats
+from rlclt.reports.document import Document
+
+SIZE = (6.0, 4.0)
+# Okabe and Ito's palette, which people with any common colour blindness can tell apart.
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
+GREY = "#666666"
+_COLOURS = (BLUE, ORANGE, GREEN, PURPLE, RED, SKY, "black")
+_MARKERS = "os^DvP*X"
+
+
+class Drawing:
+    """A figure function. Called without an `ax`, it makes one."""
+
+    def __init__(self, paint: Callable[..., None], applies: Callable[[Document], object]) -> None:
+        self._paint, self.applies = paint, applies
+        functools.update_wrapper(self, paint)
+
+    def __call__(self, result: Document, ax: Axes | None = None, **options: Any) -> Axes:
+        ax = new_axes() if ax is None else ax
+        self._paint(result, ax, **options)
+        finish(ax)
+        return ax
+
+
+def drawing(when: Callable[[Document], object] = lambda _: True) -> Callable[..., Drawing]:
+    return lambda paint: Drawing(paint, when)
+
+
+def new_axes() -> Axes:
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=SIZE, layout="constrained").add_subplot()
+
+
+def finish(ax: Axes) -> None:
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.title.set_fontsize(11)
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(fontsize=8, framealpha=0.8, edgecolor="none")
+
+
+def look(index: int) -> dict[str, Any]:
+    """A colour and a marker, so that curves differ in print too."""
+    return {"color": _COLOURS[index % len(_COLOURS)], "marker": _MARKERS[index % len(_MARKERS)], "markersize": 4}
+
+
+def against_n(ax: Axes, title: str, label: str, log: bool = True) -> None:
+    ax.set(title=title, xlabel="transitions n", ylabel=label, xscale="log")
+    if log:
+        ax.set_yscale("log")
+    ax.grid(alpha=0.2)
+
+
+def positive(values: Any) -> Floats:
+    """With gaps where a log axis has no place."""
+    array = np.asarray(values, dtype=np.float64)
+    return np.where(array > 0, array, np.nan)
+
+
+def coverage_axes(ax: Axes, title: str) -> None:
+    against_n(ax, title, "coverage, %", log=False)
+    ax.axhspan(100 * LEVEL - 2, 100 * LEVEL + 2, color=GREY, alpha=0.15, linewidth=0)
+    ax.axhline(100 * LEVEL, color=GREY, linewidth=0.8)

@@ -1,0 +1,86 @@
+"""The result that users hold: a document, and the things to do with it."""
+
+import functools
+import importlib.metadata
+import platform
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rlclt.reports import folders, storage
+from rlclt.reports.document import Document
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+@functools.cache
+def _versions() -> dict[str, str]:
+    names = ("rlclt", "numpy", "scipy", "numba", "gymnasium")
+    return {"python": platform.python_version()} | {n: importlib.metadata.version(n) for n in names}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(Document):
+    """Each key of `data` is also an attribute, so `result.coverage` is a NumPy array."""
+
+    versions: dict[str, str] = field(default_factory=_versions)
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return vars(self)["data"][name]
+        except KeyError:
+            raise AttributeError(f"This result has no {name!r}.") from None
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.data]
+
+    def __repr__(self) -> str:
+        return f"Result({self.title}; {self.verdict.status}: {self.verdict.text})"
+
+    def _repr_html_(self) -> str:
+        from rlclt.reports import html
+
+        return html.fragment(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints: plain types, with None for NaN."""
+        return storage.as_dict(self)
+
+    def to_frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(self.frame)
+
+    @property
+    def figures(self) -> list[str]:
+        """The names that `plot` takes."""
+        from rlclt.reports import figures
+
+        return list(figures.available(self))
+
+    def plot(self, figure: str | None = None, ax: "Axes | None" = None, **options: Any) -> "Axes":
+        """Draw one figure, by default the first of `figures`, and return its axes."""
+        from rlclt.reports import figures
+
+        return figures.draw(self, figure, ax, **options)
+
+    def plot_all(self) -> "Figure":
+        """Draw every figure on one sheet."""
+        from rlclt.reports import figures
+
+        return figures.sheet(self)
+
+    def save(self, folder: str | Path, overwrite: bool = False) -> Path:
+        """Write the result, its figures and its report."""
+        with folders.claimed(folder, overwrite) as held:
+            held.require_free()
+            held.write(self)
+        return held.path
+
+
+def load(folder: str | Path) -> Result:
+    """A result that `save` or `--out` wrote."""
+    return Result(**vars(storage.decode(Path(folder))))

@@ -1,0 +1,85 @@
+"""A document as `result.json` and `arrays.npz`, with no pickle. docs/result-format.md has more."""
+
+import dataclasses
+import hashlib
+import io
+import json
+import zipfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlclt.base.errors import RlcltError
+from rlclt.base.types import Array
+from rlclt.reports.document import FORMAT_VERSION, KINDS, Document, Table, Verdict, plain
+
+RESULT, ARRAYS = "result.json", "arrays.npz"
+
+_OWN_KEYS = ("kind", "title", "verdict", "settings", "notices", "versions")
+
+
+def as_dict(document: Document) -> dict[str, Any]:
+    own = {key: getattr(document, key) for key in _OWN_KEYS}
+    own["verdict"] = dataclasses.asdict(document.verdict)
+    return plain({"format_version": FORMAT_VERSION, **own, **document.data})  # type: ignore[no-any-return]
+
+
+def encode(document: Document) -> dict[str, bytes]:
+    """The two files, by name."""
+    typed = dict(_arrays_in({"data": document.data, "frame": document.frame}))
+    buffer = io.BytesIO()
+    np.savez_compressed(buffer, allow_pickle=False, **typed, **document.arrays)
+    stored = {
+        "tables": [dataclasses.asdict(table) for table in document.tables],
+        "frame": {name: None if f"frame/{name}" in typed else column for name, column in document.frame.items()},
+        "experiment": document.experiment,
+        "arrays_sha256": hashlib.sha256(buffer.getvalue()).hexdigest(),
+    }
+    text = json.dumps(as_dict(document) | {"stored": plain(stored)}, allow_nan=False)
+    return {ARRAYS: buffer.getvalue(), RESULT: text.encode()}
+
+
+def _arrays_in(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Array]]:
+    """The JSON has these too, but without their types, NaNs and infinities."""
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            yield from _arrays_in(value, f"{prefix}{key}/")
+        elif isinstance(value, np.ndarray) and value.dtype != object:
+            yield f"{prefix}{key}", value
+
+
+def _with_arrays(tree: dict[str, Any], arrays: dict[str, Array], prefix: str) -> dict[str, Any]:
+    return {
+        key: _with_arrays(value, arrays, f"{prefix}{key}/")
+        if isinstance(value, dict)
+        else arrays.pop(f"{prefix}{key}", value)
+        for key, value in tree.items()
+    }
+
+
+def decode(folder: Path) -> Document:
+    if not (folder / RESULT).is_file():
+        raise RlcltError(f"{folder} has no {RESULT}. Give a folder that --out or save() wrote.")
+    try:
+        content = json.loads((folder / RESULT).read_bytes())
+        if content.pop("format_version") > FORMAT_VERSION or content["kind"] not in KINDS:
+            raise RlcltError(f"{folder} was saved by a newer rlclt. Upgrade to open it.")
+        stored, packed = content.pop("stored"), (folder / ARRAYS).read_bytes()
+        if hashlib.sha256(packed).hexdigest() != stored["arrays_sha256"]:
+            raise ValueError(f"{ARRAYS} is not the file that was saved with {RESULT}")
+        arrays = dict(np.load(io.BytesIO(packed), allow_pickle=False))
+        own = {key: content.pop(key) for key in _OWN_KEYS}
+        return Document(
+            **own | {"verdict": Verdict(**own["verdict"])},
+            data=_with_arrays(content, arrays, "data/"),
+            frame=_with_arrays(stored["frame"], arrays, "frame/"),
+            tables=[Table(**table) for table in stored["tables"]],
+            arrays=arrays,
+            experiment=stored["experiment"],
+        )
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, zipfile.BadZipFile) as error:
+        raise RlcltError(
+            f"The result in {folder} is damaged ({error}). Restore it, or run it again."
+        ) from error

@@ -1,0 +1,43 @@
+"""A document on the terminal."""
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from rlclt.reports.document import Document, Table
+from rlclt.reports.escaping import printable
+
+_MOST_ROWS = 40
+_SHOWN_SETTINGS = (
+    *("policy", "gamma", "features", "algorithm", "sampling", "schedule", "averaging"),
+    *("method", "replicates", "seed"),
+)
+
+
+def show(document: Document, console: Console) -> None:
+    """The tables and then the verdict, which so stays in view."""
+    console.print(Text(printable(document.title), style="bold"))
+    settings = document.settings
+    shown = [f"{key} {settings[key]}" for key in _SHOWN_SETTINGS if settings.get(key) is not None]
+    console.print(Text(printable(" · ".join(shown)), style="dim"))
+    for table in document.tables:
+        if table.brief:
+            show_table(table, console)
+    verdict = document.verdict
+    console.print(Text.assemble("\n", (f"{verdict.status}: ", "bold"), printable(verdict.text)))
+
+
+def show_table(table: Table, console: Console) -> None:
+    drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for index, column in enumerate(table.columns):
+        wordy = any(sum(map(str.isalpha, row[index])) > 3 for row in table.rows[:_MOST_ROWS])
+        drawn.add_column(Text(printable(column)), justify="left" if wordy else "right", overflow="fold")
+    for row in table.rows[:_MOST_ROWS]:
+        drawn.add_row(*(Text(printable(cell)) for cell in row))
+    console.print(Text("\n" + printable(table.title), style="bold"))
+    console.print(drawn)
+    hidden = len(table.rows) - _MOST_ROWS
+    more = f"{hidden:,} more rows are in --json and --out. " if hidden > 0 else ""
+    if more or table.note:
+        console.print(Text(printable(more + table.note), style="dim"))

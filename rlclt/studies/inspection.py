@@ -1,0 +1,43 @@
+"""The chain, the assumptions, θ* and Γ, with no simulation."""
+
+import dataclasses
+
+import numpy as np
+
+from rlclt.exact.asymptotics import limit
+from rlclt.problems.problem import Problem
+from rlclt.reports.document import Verdict
+from rlclt.reports.result import Result
+from rlclt.studies.description import describe, states_table
+from rlclt.studies.reruns import experiment_of
+
+
+def inspect(problem: Problem) -> Result:
+    """The limit as a result, which can be printed, plotted and saved."""
+    found = limit(problem)
+    described, deviations = describe(problem, found), np.sqrt(found.value_variances)
+    arrays, experiment, notices = experiment_of("inspect", problem, {})
+    if found.degenerate:
+        verdict = Verdict("degenerate", "The limit has no noise: Γ is zero." + described.caveat)
+    else:
+        noisiest = int(np.argmax(deviations))
+        verdict = Verdict(
+            "stable",
+            f"Averaging has a Gaussian limit. In it the least certain value, of {problem.name_of(noisiest)}, "
+            f"has a standard error of {deviations[noisiest]:.3g}/√n. `rlclt forecast` tells from "
+            f"which n that holds.{described.caveat}",
+        )
+    extra = {"√n × standard error": [f"{deviation:.4g}" for deviation in deviations[:2_000]]}
+    tables = [dataclasses.replace(table, brief=True) for table in described.tables]
+    return Result(
+        "inspect",
+        f"The limit on {problem.settings['source']}",
+        verdict,
+        problem.settings,
+        described.data | {"a_bar": found.a_bar, "sigma": found.sigma},
+        [states_table(problem, described.data, extra, brief=True), *tables],
+        described.notices + notices,
+        {"state": problem.labels, "value": found.values, "limit_deviation": deviations},
+        arrays,
+        experiment,
+    )
