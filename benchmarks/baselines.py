@@ -78,7 +78,9 @@ def _dense_change(xp: Any, t: dict[str, Any], state: Any, row: Any, theta: Any) 
     return (t["reward"][row] + xp.einsum("rd,rd->r", gap, theta))[:, None] * here
 
 
-def _sparse_change(t: dict[str, Any], base: Any, state: Any, row: Any, flat: Any) -> tuple[Any, Any]:
+def _sparse_change(
+    t: dict[str, Any], base: Any, state: Any, row: Any, flat: Any
+) -> tuple[Any, Any]:
     here, there = base + t["active"][state], base + t["active"][t["next"][row]]
     error = t["reward"][row] + t["discount"][row] * flat[there].sum(axis=1)
     return here, (error - flat[here].sum(axis=1))[:, None]

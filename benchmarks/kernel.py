@@ -77,7 +77,9 @@ def main() -> None:
         {
             "one": functools.partial(tabular, threads=1),
             "two": tabular,
-            "plugin": functools.partial(tabular, schedule=lambda k: 0.1 / np.cbrt(1 + k / 1e3) ** 2),
+            "plugin": functools.partial(
+                tabular, schedule=lambda k: 0.1 / np.cbrt(1 + k / 1e3) ** 2
+            ),
         },
         rounds=15,
     )

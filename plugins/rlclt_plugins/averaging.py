@@ -109,7 +109,9 @@ class Exponential:
 
     def __post_init__(self) -> None:
         if not 0 < self.decay < 1:
-            raise rlclt.RlcltError(f"exponential's decay must be between 0 and 1, not {self.decay}.")
+            raise rlclt.RlcltError(
+                f"exponential's decay must be between 0 and 1, not {self.decay}."
+            )
 
     def weights(self, k: Floats, n: int) -> Floats:
         exponent = (n - k) * math.log(self.decay)

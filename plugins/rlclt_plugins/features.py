@@ -36,7 +36,9 @@ def _indicators(cells: list[Ints]) -> Matrix:
     codes = [np.unique(each, axis=0, return_inverse=True)[1].ravel() for each in cells]
     firsts = np.cumsum([0, *(code.max() + 1 for code in codes)])
     columns = (np.column_stack(codes) + firsts[:-1]).ravel()
-    return sparse.csr_array((np.ones(len(columns)), columns, np.arange(0, len(columns) + 1, len(cells))))
+    return sparse.csr_array(
+        (np.ones(len(columns)), columns, np.arange(0, len(columns) + 1, len(cells)))
+    )
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,9 @@ class Tiles:
         _require_at_least(1, "tiles", tilings=self.tilings, tiles=self.tiles)
         rlclt.require_features(len(states.coordinates), self.tilings)
         x = _unit(states) * self.tiles * (1 - 1e-12)
-        offsets = np.outer(np.arange(self.tilings), 2 * np.arange(x.shape[1]) + 1) / self.tilings % 1
+        offsets = (
+            np.outer(np.arange(self.tilings), 2 * np.arange(x.shape[1]) + 1) / self.tilings % 1
+        )
         return _indicators([np.floor(x + offset).astype(int) for offset in offsets])
 
 
@@ -134,7 +138,9 @@ class Random:
         _require_at_least(1, "random", count=self.count)
         _require_at_least(0, "random", seed=self.seed)
         rlclt.require_features(len(states.coordinates), self.count)
-        rows = np.random.default_rng(self.seed).standard_normal((len(states.coordinates), self.count))
+        rows = np.random.default_rng(self.seed).standard_normal(
+            (len(states.coordinates), self.count)
+        )
         return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
 

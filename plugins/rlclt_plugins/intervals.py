@@ -62,12 +62,16 @@ class Bootstrap:
 
     def __post_init__(self) -> None:
         if not 20 <= self.draws <= 10_000:
-            raise rlclt.RlcltError(f"bootstrap's draws must be from 20 to 10,000, not {self.draws}.")
+            raise rlclt.RlcltError(
+                f"bootstrap's draws must be from 20 to 10,000, not {self.draws}."
+            )
 
     def spread(self, log: LogSummary, rng: Generator) -> Spread:
         psi = log.influence
         shifts = log.refit(rng.exponential(size=(self.draws, len(psi)))) - log.lstd
-        return Spread(log.lstd, shifts.T @ shifts / self.draws, functools.partial(_satterthwaite, psi))
+        return Spread(
+            log.lstd, shifts.T @ shifts / self.draws, functools.partial(_satterthwaite, psi)
+        )
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,9 @@ class BatchMeans:
 
     def __post_init__(self) -> None:
         if not 2 <= self.batches <= 32:
-            raise rlclt.RlcltError(f"batch-means' batches must be from 2 to 32, not {self.batches}.")
+            raise rlclt.RlcltError(
+                f"batch-means' batches must be from 2 to 32, not {self.batches}."
+            )
 
     def spread(self, log: LogSummary, rng: Generator) -> Spread:
         partial, edges = _wander(log)
@@ -96,7 +102,9 @@ class BatchMeans:
         covariance = scaled.T @ scaled / len(scaled) / max(n - lengths.mean(), 1)
         freedom = 1.5 * (self.batches - 1)
         return Spread(
-            _average(log), covariance, lambda _, level: float(special.stdtrit(freedom, (1 + level) / 2))
+            _average(log),
+            covariance,
+            lambda _, level: float(special.stdtrit(freedom, (1 + level) / 2)),
         )
 
 

@@ -68,7 +68,9 @@ class MaxSlicedW1:
         return float(_w1_along(_worst_direction(points[:half], law), points[half:], law)[0])
 
     def sketch(self, pilot: Floats, law: Gaussian, rng: Generator) -> Histograms:
-        return Histograms.around(pilot, _worst_direction(pilot, law), law, lambda w1, _: float(w1[0]))
+        return Histograms.around(
+            pilot, _worst_direction(pilot, law), law, lambda w1, _: float(w1[0])
+        )
 
 
 def _worst_direction(points: Floats, law: Gaussian) -> Floats:
@@ -90,7 +92,9 @@ def _worst_direction(points: Floats, law: Gaussian) -> Floats:
             best, best_distance = directions[[distances.argmax()]], distances.max()
         widening = (signs * partners).sum(axis=1) / np.maximum(sigma, 1e-100)
         gradients = signs @ points - widening[:, None] * (directions @ law.covariance)
-        directions = ((distances[:, None] + 1e-100) * directions + gradients)[np.argsort(-distances)[:3]]
+        directions = ((distances[:, None] + 1e-100) * directions + gradients)[
+            np.argsort(-distances)[:3]
+        ]
     return best
 
 

@@ -63,8 +63,10 @@ class Cells:
         decimals = {mark for t in every if not _GROUPED.fullmatch(t) for mark in ",." if mark in t}
         decimals = decimals or {"."}
         unsure = [bool(_GROUPED.fullmatch(t)) and decimals != set(t) & {",", "."} for t in texts]
-        self.refuse(np.array([*unsure, False])[codes], "written without a thousands separator, "
-            "and with a decimal point")
+        self.refuse(
+            np.array([*unsure, False])[codes],
+            "written without a thousands separator, and with a decimal point",
+        )
 
     def truths(self, blank_is_false: bool = False) -> Bools:
         codes, texts = _distinct(self.series)

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,11 @@ def as_floats(values: Any, name: str, finite: bool = True) -> Floats:
         where = np.argwhere(~np.isfinite(np.atleast_1d(array)))[0].tolist()
         raise RlcltError(f"{name} has a NaN or an infinity at {where}. Make every entry finite.")
     return array
+
+
+def as_list(given: Any) -> list[Any]:
+    """Several choices, or one alone."""
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 def as_seed(seed: Seed) -> int:

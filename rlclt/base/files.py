@@ -54,7 +54,10 @@ def read_arrays(path: str | Path) -> dict[str, Array]:
         with zipfile.ZipFile(file) as archive:
             size = sum(member.file_size for member in archive.infolist())
             limits.require_within(size, limits.MAX_FILE_BYTES, f"bytes in {path}", "Use less.")
-            return {n.removesuffix(".npy"): _read_array(archive.open(n), path) for n in archive.namelist()}
+            return {
+                n.removesuffix(".npy"): _read_array(archive.open(n), path)
+                for n in archive.namelist()
+            }
     except (ValueError, EOFError, OSError, zipfile.BadZipFile, zlib.error) as error:
         raise RlcltError(f"{path} is not a whole NumPy file ({error}). Save it again.") from error
 
@@ -62,7 +65,9 @@ def read_arrays(path: str | Path) -> dict[str, Array]:
 def _read_array(stream: IO[bytes], path: str | Path) -> Array:
     layout = np.lib.format
     old = layout.read_magic(stream) == (1, 0)
-    shape, _, dtype = (layout.read_array_header_1_0 if old else layout.read_array_header_2_0)(stream)
+    shape, _, dtype = (layout.read_array_header_1_0 if old else layout.read_array_header_2_0)(
+        stream
+    )
     if dtype.hasobject:
         raise RlcltError(f"{path} holds pickled Python objects, such as a dict. {_PICKLE_REMEDY}")
     limits.require_memory(math.prod(shape) * dtype.itemsize / 8, f"An array in {path}", "Use less.")

@@ -57,7 +57,9 @@ class Table:
         return f"{self.source}, {self.unit} {self.frame.index[row]}"
 
     def cells(self, column: int) -> Cells:
-        name = self.header[column] if self.header and self.header[column] else f"column {column + 1}"
+        name = (
+            self.header[column] if self.header and self.header[column] else f"column {column + 1}"
+        )
         return Cells(self.frame, column, name, self.place)
 
     def numbers(self, columns: Collection[int], blank_ok: bool = False) -> np.ndarray:
@@ -112,7 +114,9 @@ def _require_size(cells: int, file: Path) -> None:
 def _read_text(file: Path, known: Collection[str]) -> Table:
     with file.open(encoding="utf-8-sig") as text:
         lines = enumerate(iter(lambda: text.readline(2**20), ""))
-        sample = dict(itertools.islice((p for p in lines if p[1].strip("\t;|, \n")), _SAMPLED_LINES))
+        sample = dict(
+            itertools.islice((p for p in lines if p[1].strip("\t;|, \n")), _SAMPLED_LINES)
+        )
     if any("\0" in line for line in sample.values()):
         raise RlcltError(f"{file} is not UTF-8 text. Save it as 'CSV UTF-8'.")
     sample = {number: line for number, line in sample.items() if not line.startswith("sep=")}
@@ -161,7 +165,9 @@ def _compact(chunk: pd.DataFrame) -> pd.DataFrame:
 
 def _split(line: str, separator: str) -> list[str]:
     source = line.strip() if separator == " " else line
-    return [c.strip() for c in next(csv.reader([source], delimiter=separator, skipinitialspace=True))]
+    return [
+        c.strip() for c in next(csv.reader([source], delimiter=separator, skipinitialspace=True))
+    ]
 
 
 def _separator(lines: list[str]) -> str:
@@ -186,8 +192,10 @@ def _header(rows: dict[int, list[str]], known: Collection[str]) -> tuple[list[st
         numeric = sum(map(is_number, filled))
         # pandas leaves the corner blank, or names it, above columns numbered from 0.
         numbered = len(row) > 2 and not is_number(row[0]) and row[1:3] == ["0", "1"]
-        numbered = numbered and filled[-1] == str(len(filled) - 1 - bool(row[0])) and (
-            not row[0] or is_number(list(rows.values())[-1][0])
+        numbered = (
+            numbered
+            and filled[-1] == str(len(filled) - 1 - bool(row[0]))
+            and (not row[0] or is_number(list(rows.values())[-1][0]))
         )
         if numbered or (not row[0] and row[1:] == ["0"]):
             return row, number + 1

@@ -55,5 +55,7 @@ def with_interval(value: float, low: float, high: float) -> str:
     """
     if not (math.isfinite(low) and math.isfinite(high)):
         return to_error(value, math.nan)
+    if low == high:
+        return f"{value:.3g}"
     error = (high - low) / 2
     return f"{to_error(value, error)} [{to_error(low, error)}, {to_error(high, error)}]"

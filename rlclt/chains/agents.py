@@ -26,7 +26,10 @@ def agent_name(policy: Any) -> str:
 
 def asker(policy: Any) -> Callable[[Any], Array]:
     """A function from an observation to what the agent answers, as an array."""
-    decide, plugin = getattr(policy, "predict", policy), Plugin("policy", agent_name(policy), policy)
+    decide, plugin = (
+        getattr(policy, "predict", policy),
+        Plugin("policy", agent_name(policy), policy),
+    )
 
     def ask(observation: Any) -> Array:
         try:
@@ -35,7 +38,9 @@ def asker(policy: Any) -> Callable[[Any], Array]:
             paired = isinstance(answer, tuple) and len(answer) == 2
             if paired and (answer[1] is None or hasattr(policy, "predict")):
                 if answer[1] is not None:
-                    raise RlcltError("A recurrent agent makes no Markov chain. Use one without memory.")
+                    raise RlcltError(
+                        "A recurrent agent makes no Markov chain. Use one without memory."
+                    )
                 answer = answer[0]
             return np.asarray(answer, dtype=np.float64)
         except Exception:
@@ -58,7 +63,11 @@ def as_row(answer: Array, actions: Ints, observation: Any) -> Floats:
 
 
 def tabulate(
-    policy: Any, labels: Array, actions: Ints, asked: Ints, as_probabilities: Callable[[Floats], Floats]
+    policy: Any,
+    labels: Array,
+    actions: Ints,
+    asked: Ints,
+    as_probabilities: Callable[[Floats], Floats],
 ) -> tuple[Floats, int | None]:
     """An agent's probabilities at labels[asked] and, if it is random, the calls behind each row."""
     ask, observations = asker(policy), labels[asked].tolist()

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from rlclt.base.checks import as_seed
+from rlclt.base.errors import RlcltError
 from rlclt.base.types import Array, Floats, Ints, Matrix, Seed, Sparse
 from rlclt.chains import graph, matrices
 from rlclt.chains.model import Model
@@ -129,6 +130,20 @@ class Chain:
         table = self.transitions
         entries = (table.probability, (table.state, np.arange(len(table))))
         return sparse.csr_array(entries, shape=(len(self), len(table)))
+
+    def rows_for(self, count: int, name: str) -> Ints:
+        """Each transition's row in a table of `count` rows, by state or by transition."""
+        table, observations = self.transitions, len(self.model.observations)
+        if count == len(self):
+            return table.state
+        if count == observations != len(table):
+            return self.kept[table.state]
+        if count == len(table) != observations:
+            return np.arange(len(table))
+        raise RlcltError(
+            f"{name} have {count} rows. Give one for each of the {len(self)} kept states, or for "
+            f"each of the {len(table)} rows of chain.transitions."
+        )
 
     def successors(self) -> Sparse:
         """The (transitions, states) law of the state visited next, a restart included."""

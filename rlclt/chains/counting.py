@@ -34,7 +34,9 @@ def counted(steps: Transitions) -> Transitions:
         upper = (1 - skew / np.sqrt(skew**2 + 4)) / 2
         for share, side in ((upper, 1), (1 - upper, -1)):
             reward = moments.reward + side * np.sqrt(moments.second * (1 - share) / share)
-            parts.append(pd.DataFrame({"reward": reward, "probability": counts * share}).reset_index())
+            parts.append(
+                pd.DataFrame({"reward": reward, "probability": counts * share}).reset_index()
+            )
     return Transitions.of(**{name: column.to_numpy() for name, column in pd.concat(parts).items()})
 
 
@@ -49,7 +51,9 @@ def without_dead_ends(counts: Transitions, starts: Floats) -> tuple[Transitions,
         visits = np.bincount(counts.state, counts.probability, minlength=size)
         edges = graph.with_restart_node(counts, size, starts)
         classes = graph.closed_classes(edges, graph.reachable(edges, np.flatnonzero(starts)))
-        traps = [c for c in classes if c[-1] < size and visits[c].sum() < min(THIN_VISITS, visits.sum())]
+        traps = [
+            c for c in classes if c[-1] < size and visits[c].sum() < min(THIN_VISITS, visits.sum())
+        ]
         if not traps:
             return counts, starts
         trapped = np.isin(np.arange(size), np.concatenate(traps))

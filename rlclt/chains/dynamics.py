@@ -33,7 +33,9 @@ def distrust(env: Env) -> str | None:
         if type(env) not in _HARMLESS_WRAPPERS:
             return f"the wrapper {type(env).__name__} may change what P says"
         env = env.env
-    discrete = all(isinstance(s, spaces.Discrete) for s in (env.observation_space, env.action_space))
+    discrete = all(
+        isinstance(s, spaces.Discrete) for s in (env.observation_space, env.action_space)
+    )
     if not (discrete and isinstance(getattr(env, "P", None), dict | list)):
         return "it has no table P"
     if getattr(env, "fickle_passenger", False):
@@ -46,7 +48,9 @@ def distrust(env: Env) -> str | None:
 
 def is_known_faithful(env: Env) -> bool:
     methods = (env.unwrapped.step, env.unwrapped.reset)
-    return all(getattr(method, "__module__", "").startswith(_FAITHFUL_MODULES) for method in methods)
+    return all(
+        getattr(method, "__module__", "").startswith(_FAITHFUL_MODULES) for method in methods
+    )
 
 
 def read_table(env: Env) -> Transitions:
@@ -62,7 +66,14 @@ def read_table(env: Env) -> Transitions:
     try:
         rows = np.fromiter(
             (
-                (state - first_state, action - first_action, p, following - first_state, reward, ended)
+                (
+                    state - first_state,
+                    action - first_action,
+                    p,
+                    following - first_state,
+                    reward,
+                    ended,
+                )
                 for state, actions in entries(inner.P, first_state)
                 for action, outcomes in entries(actions, first_action)
                 for p, following, reward, ended in outcomes
@@ -74,7 +85,9 @@ def read_table(env: Env) -> Transitions:
             f"Cannot read P ({error}). P[state][action] must list (probability, next state, "
             "reward, terminated); or set samples, to estimate the chain instead."
         ) from error
-    state, action, probability, next_state, reward, terminated = (rows[f] for f in rows.dtype.names or ())
+    state, action, probability, next_state, reward, terminated = (
+        rows[f] for f in rows.dtype.names or ()
+    )
     table = Transitions.of(state, next_state, reward, probability, terminated, action)
     inside = (state >= 0) & (state < n_states) & (action >= 0) & (action < n_actions)
     inside &= terminated | ((next_state >= 0) & (next_state < n_states))
@@ -109,7 +122,9 @@ def contradicted(env: Env, table: Transitions, start: Floats, seed: int) -> bool
     """Whether real steps include one that `P` forbids, or come at rates that it cannot explain."""
     rollout = rollouts.roll_out(env, rollouts.uniform_actor(env), PROBE_STEPS, seed, stream=3)
     first = env.observation_space.start  # type: ignore[attr-defined]
-    here, there = (points[:, 0] - first for points in (rollout.observation, rollout.next_observation))
+    here, there = (
+        points[:, 0] - first for points in (rollout.observation, rollout.next_observation)
+    )
     if not start[here[rollout.resets].astype(int)].all():
         return True
     steps = Transitions.of(here, there, rollout.reward, 1.0, rollout.terminated, rollout.action)
@@ -117,9 +132,13 @@ def contradicted(env: Env, table: Transitions, start: Floats, seed: int) -> bool
     def totals(rows: Transitions) -> pd.Series:
         frame = pd.DataFrame(rows.columns()).assign(reward=rows.reward.astype(np.float32))
         frame.loc[frame.terminated, "next_state"] = 0
-        return frame.groupby(["state", "action", "next_state", "terminated", "reward"]).probability.sum()
+        return frame.groupby(
+            ["state", "action", "next_state", "terminated", "reward"]
+        ).probability.sum()
 
-    both = pd.DataFrame({"seen": totals(counting.counted(steps)), "chance": totals(table)}).fillna(0)
+    both = pd.DataFrame({"seen": totals(counting.counted(steps)), "chance": totals(table)}).fillna(
+        0
+    )
     tries = both.groupby(["state", "action"]).seen.transform("sum").round().astype(int)
     seen, chance = both.seen.round().astype(int), both.chance.clip(0, 1)
     tails = np.minimum(special.bdtr(seen, tries, chance), special.bdtrc(seen - 1, tries, chance))

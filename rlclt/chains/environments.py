@@ -70,11 +70,15 @@ def checked_env(env: Any) -> Env:
             "transitions. Give a single environment."
         )
     if not isinstance(env, gymnasium.Env):
-        raise RlcltError(f"{type(env).__name__} is not a gymnasium.Env. Make one with gymnasium.make.")
+        raise RlcltError(
+            f"{type(env).__name__} is not a gymnasium.Env. Make one with gymnasium.make."
+        )
     layer = env
     while isinstance(layer, gymnasium.Wrapper):
         if isinstance(layer, gymnasium.wrappers.Autoreset):
-            raise RlcltError("The Autoreset wrapper's resets would pass for transitions. Remove it.")
+            raise RlcltError(
+                "The Autoreset wrapper's resets would pass for transitions. Remove it."
+            )
         layer = layer.env
     return env
 
@@ -110,7 +114,9 @@ def model_of(
             return _exact(env, table, start, policy, gamma, trusting)
     samples = as_count(sampling.SAMPLES if samples is None else samples, "samples", least=100)
     bins = None if bins is None else as_count(bins, "bins", least=2)
-    origin = _noting(origin, f"The chain is a model, estimated from {samples:,} steps, because {reason}.")
+    origin = _noting(
+        origin, f"The chain is a model, estimated from {samples:,} steps, because {reason}."
+    )
     model = sampling.Sampler(env, samples, bins, seed).model(policy, gamma, origin)
     if env.observation_space != env.unwrapped.observation_space:
         unmapped = dataclasses.replace(model.origin, grid=None, defaults={"gamma": gamma})
@@ -127,13 +133,26 @@ def _origin(env: Env) -> Origin:
     inner: Any = env.unwrapped
     shape = (inner.nrow, inner.ncol) if hasattr(inner, "nrow") else getattr(inner, "shape", None)
     cells = getattr(env.observation_space, "n", None)
-    grid = (int(shape[0]), int(shape[1])) if np.shape(shape) == (2,) and np.prod(shape) == cells else None
+    grid = (
+        (int(shape[0]), int(shape[1]))
+        if np.shape(shape) == (2,) and np.prod(shape) == cells
+        else None
+    )
     limit = env.spec and env.spec.max_episode_steps
     notices = (f"The time limit of {limit} steps is not part of the chain.",) if limit else ()
     details = {"env_args": dict(env.spec.kwargs)} if env.spec and env.spec.kwargs else {}
     name = env.spec.id if env.spec else type(inner).__name__
     own = dict(getattr(inner, "rlclt_defaults", {}))
-    return Origin(name, details, notices, own, grid, int(getattr(env.action_space, "start", 0)) if rollouts.discrete_actions(env) is not None else 0)
+    return Origin(
+        name,
+        details,
+        notices,
+        own,
+        grid,
+        int(getattr(env.action_space, "start", 0))
+        if rollouts.discrete_actions(env) is not None
+        else 0,
+    )
 
 
 def _coordinates(env: Env, origin: Origin) -> Floats | None:
@@ -145,13 +164,17 @@ def _coordinates(env: Env, origin: Origin) -> Floats | None:
     return None
 
 
-def _exact(env: Env, table: Transitions, start: Floats, policy: Any, gamma: float, origin: Origin) -> Model:
+def _exact(
+    env: Env, table: Transitions, start: Floats, policy: Any, gamma: float, origin: Origin
+) -> Model:
     actions = rollouts.discrete_actions(env)
     assert actions is not None
     labels = env.observation_space.start + np.arange(env.observation_space.n)  # type: ignore[attr-defined]
 
     def reached(rows: Transitions) -> np.ndarray:
-        nodes = graph.reachable(graph.with_restart_node(rows, len(labels), start), np.flatnonzero(start))
+        nodes = graph.reachable(
+            graph.with_restart_node(rows, len(labels), start), np.flatnonzero(start)
+        )
         return nodes[nodes < len(labels)]
 
     context = policies.Context(labels, actions, lambda: table, gamma, reached(table))

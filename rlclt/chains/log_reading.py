@@ -23,12 +23,15 @@ def read_log(source: Any) -> Log:
         raise RlcltError(f"{table.source} has no rows. Give a log with some transitions.")
     labels, state, next_state = _states(table)
     if table.find(SPELLINGS["probability"]) and not table.find(SPELLINGS["action"]):
-        raise RlcltError(f"{table.source} has probabilities, so it is a chain. Use `rlclt inspect`.")
+        raise RlcltError(
+            f"{table.source} has probabilities, so it is a chain. Use `rlclt inspect`."
+        )
     reward = table.require(SPELLINGS, "reward").numbers()
     flags = {name: table.find(SPELLINGS[name]) for name in ("terminated", "truncated", "done")}
     order, stream_ends = _streams(table)
     terminated, truncated, done = (
-        cells.truths()[order] if cells else np.zeros(len(table), dtype=bool) for cells in flags.values()
+        cells.truths()[order] if cells else np.zeros(len(table), dtype=bool)
+        for cells in flags.values()
     )
     if not flags["terminated"]:
         terminated = done & ~truncated
@@ -45,17 +48,36 @@ def read_log(source: Any) -> Log:
     if not (flags["terminated"] or flags["done"]):
         notices.append("The log has no terminated column, so no transition is taken to terminate.")
     elif not (flags["terminated"] or flags["truncated"]):
-        terminated, notice = _without_time_limit(terminated, begins, state, next_state, labels.ndim == 2)
+        terminated, notice = _without_time_limit(
+            terminated, begins, state, next_state, labels.ndim == 2
+        )
         notices.append(notice)
     actions = table.find(SPELLINGS["action"])
-    action = pd.factorize(actions.series)[0].astype(np.int32)[order] if actions and pd.api.types.is_integer_dtype(actions.series) else None
+    action = (
+        pd.factorize(actions.series)[0].astype(np.int32)[order]
+        if actions and pd.api.types.is_integer_dtype(actions.series)
+        else None
+    )
     unfinished = np.flatnonzero(~flagged[ends])
-    return Log(state, next_state, reward, terminated, begins, labels, action, table.source, tuple(notices), unfinished)
+    return Log(
+        state,
+        next_state,
+        reward,
+        terminated,
+        begins,
+        labels,
+        action,
+        table.source,
+        tuple(notices),
+        unfinished,
+    )
 
 
 def _axis_columns(table: Table, name: str) -> list[int]:
     """The columns obs_0, obs_1, … of a vector, in the order of their numbers."""
-    matches = [re.fullmatch(r"(.+?)[\[.]?(\d+)\]?", normalised(each)) for each in table.header or []]
+    matches = [
+        re.fullmatch(r"(.+?)[\[.]?(\d+)\]?", normalised(each)) for each in table.header or []
+    ]
     found = [(int(m[2]), i) for i, m in enumerate(matches) if m and m[1] in SPELLINGS[name]]
     return [column for _, column in sorted(found)]
 
@@ -69,26 +91,42 @@ def _states(table: Table) -> tuple[Array, Ints, Ints | None]:
         here = table.require(SPELLINGS, "state")
     labels, (state, *rest) = shared_labels(here, *([there] if there else []))
     here.refuse(state == NO_LABEL, "a state")
-    numbers = (part for label in labels for part in (label if isinstance(label, tuple) else [label]))
+    numbers = (
+        part for label in labels for part in (label if isinstance(label, tuple) else [label])
+    )
     if labels.dtype == object and any(isinstance(number, float) for number in numbers):
         try:
             labels = np.array(labels.tolist(), dtype=np.float64).reshape(len(labels), -1)
         except ValueError as error:
-            raise RlcltError(f"The observations in {table.source} differ in form. Use one.") from error
+            raise RlcltError(
+                f"The observations in {table.source} differ in form. Use one."
+            ) from error
     return labels, state, rest[0] if rest else None
 
 
-def _vector_states(table: Table, axes: list[int], next_axes: list[int]) -> tuple[Array, Ints, Ints | None]:
+def _vector_states(
+    table: Table, axes: list[int], next_axes: list[int]
+) -> tuple[Array, Ints, Ints | None]:
     if next_axes and len(next_axes) != len(axes):
-        raise RlcltError(f"{table.source} has {len(axes)} state columns but {len(next_axes)} next ones. Match them.")
+        raise RlcltError(
+            f"{table.source} has {len(axes)} state columns but {len(next_axes)} next ones. Match them."
+        )
     points = table.numbers(axes)
     if next_axes:
         points = np.vstack([points, table.numbers(next_axes, blank_ok=True)])
-    codes = pd.DataFrame(points).groupby(list(range(len(axes)))).ngroup().fillna(NO_LABEL).to_numpy(np.int64)
+    codes = (
+        pd.DataFrame(points)
+        .groupby(list(range(len(axes))))
+        .ngroup()
+        .fillna(NO_LABEL)
+        .to_numpy(np.int64)
+    )
     distinct = np.empty((codes.max() + 1, len(axes)))
     distinct[codes[codes >= 0]] = points[codes >= 0]
     whole = not (distinct % 1).any()
-    labels = label_array([tuple(row) for row in distinct.astype(int).tolist()]) if whole else distinct
+    labels = (
+        label_array([tuple(row) for row in distinct.astype(int).tolist()]) if whole else distinct
+    )
     return labels, codes[: len(table)], codes[len(table) :] if next_axes else None
 
 
@@ -99,7 +137,9 @@ def _streams(table: Table) -> tuple[Any, Bools]:
         if cells := table.find(SPELLINGS[name]):
             codes, distinct = pd.factorize(cells.series)
             cells.refuse(codes < 0, f"the row's {name}")
-            key = (pd.factorize(key * np.int64(len(distinct)) + codes)[0] if key.any() else codes).astype(np.int32)
+            key = (
+                pd.factorize(key * np.int64(len(distinct)) + codes)[0] if key.any() else codes
+            ).astype(np.int32)
     order = slice(None) if (key[1:] >= key[:-1]).all() else np.argsort(key, kind="stable")
     key = key[order]
     return order, np.append(key[1:] != key[:-1], True)
@@ -118,7 +158,10 @@ def _check_steps(table: Table, order: Any, begins: Bools) -> None:
     within = rises[~begins[1:]]
     # A counter shared by several environments rises by their number.
     usual = np.median(within) if len(within) else 1
-    wrong = ~begins[1:] & ((rises <= 0) | ((rises != usual) & (np.mean(within == usual) > 0.9 if len(within) else False)))
+    wrong = ~begins[1:] & (
+        (rises <= 0)
+        | ((rises != usual) & (np.mean(within == usual) > 0.9 if len(within) else False))
+    )
     if wrong.any():
         earlier, later = _places(table, order, int(np.argmax(wrong)))
         raise RlcltError(

@@ -25,7 +25,9 @@ def table_of(source: Any) -> Table:
     if hasattr(source, "iterate_episodes"):
         return _from_minari(source, "the Minari data set")
     if not isinstance(source, str | Path):
-        raise RlcltError(f"A log is a file, a DataFrame or a dict of arrays, not {type(source).__name__}.")
+        raise RlcltError(
+            f"A log is a file, a DataFrame or a dict of arrays, not {type(source).__name__}."
+        )
     if str(source).startswith(_MINARI) or (Path(source) / "data").is_dir():
         return _from_minari(_load_minari(str(source)), str(source))
     if is_numpy(source):
@@ -48,7 +50,9 @@ def _from_arrays(arrays: Mapping[str, Any], source: str) -> Table:
         array = np.asarray(values)
         if normalised(name) in KNOWN and array.ndim > 1:
             flat = array.reshape(len(array), -1)
-            columns |= {f"{name}_{i}" if flat.shape[1] > 1 else name: c for i, c in enumerate(flat.T)}
+            columns |= {
+                f"{name}_{i}" if flat.shape[1] > 1 else name: c for i, c in enumerate(flat.T)
+            }
         elif normalised(name) in KNOWN or array.ndim == 1:
             columns[name] = np.atleast_1d(array)
     lengths = {name: len(column) for name, column in columns.items()}
@@ -73,7 +77,9 @@ def _load_minari(name: str) -> Any:
 def _from_minari(dataset: Any, source: str) -> Table:
     def flat(part: Any) -> Array:
         if isinstance(part, tuple | dict):
-            return np.hstack([flat(each) for each in (part.values() if isinstance(part, dict) else part)])
+            return np.hstack(
+                [flat(each) for each in (part.values() if isinstance(part, dict) else part)]
+            )
         return np.asarray(part).reshape(len(part), -1)
 
     episodes = []
@@ -92,4 +98,6 @@ def _from_minari(dataset: Any, source: str) -> Table:
         )
     if not episodes:
         raise RlcltError(f"{source} has no episodes. Record some.")
-    return _from_arrays({key: np.concatenate([e[key] for e in episodes]) for key in episodes[0]}, source)
+    return _from_arrays(
+        {key: np.concatenate([e[key] for e in episodes]) for key in episodes[0]}, source
+    )

@@ -1,10 +1,12 @@
 """A log: transitions in order, with each episode in one piece."""
 
+import dataclasses
 import functools
 from dataclasses import dataclass
 
 import numpy as np
 
+from rlclt.base.cells import NO_LABEL
 from rlclt.base.types import Array, Bools, Floats, Ints
 from rlclt.chains.chain import Chain
 from rlclt.chains.transitions import Transitions
@@ -33,7 +35,9 @@ class Log:
         """From rows of the chain's table."""
         steps = chain.transitions[rows]
         begins = np.append(True, steps.terminated[:-1])
-        return cls(steps.state, steps.next_state, steps.reward, steps.terminated, begins, chain.states)
+        return cls(
+            steps.state, steps.next_state, steps.reward, steps.terminated, begins, chain.states
+        )
 
     def __len__(self) -> int:
         return len(self.state)
@@ -53,15 +57,27 @@ class Log:
     def lasts(self) -> Ints:
         return np.append(self.firsts[1:], len(self)) - 1
 
-    def coordinates(self) -> Floats:
-        """The states as points: their own numbers where they are numbers, or else their index."""
-        try:
-            points = self.labels if self.continuous else self.labels.tolist()
-            return np.array(points, dtype=np.float64).reshape(len(self.labels), -1)
-        except (ValueError, TypeError):
-            return np.arange(len(self.labels), dtype=np.float64)[:, None]
+    def without_terminals(self) -> "Log":
+        """Less the labels that only terminations lead to, which are not states."""
+        kept = np.zeros(len(self.labels) + 1, dtype=bool)  # NO_LABEL indexes the spare entry
+        kept[self.state] = kept[self.next_state[~self.terminated]] = True
+        kept[-1] = False
+        index = np.where(kept, np.cumsum(kept) - 1, NO_LABEL).astype(self.state.dtype)
+        state, next_state = index[self.state], index[self.next_state]
+        return dataclasses.replace(
+            self, state=state, next_state=next_state, labels=self.labels[kept[:-1]]
+        )
 
     def transitions(self, rows: slice | Ints) -> Transitions:
         ended = self.terminated[rows]
         onward = np.where(ended, self.state[rows], self.next_state[rows])
         return Transitions.of(self.state[rows], onward, self.reward[rows], terminated=ended)
+
+
+def coordinates_of(labels: Array) -> Floats:
+    """States as points: their own numbers where they are numbers, or else their rank."""
+    try:
+        points = labels if labels.ndim == 2 else labels.tolist()
+        return np.asarray(points, dtype=np.float64).reshape(len(labels), -1)
+    except (ValueError, TypeError):
+        return np.unique([str(label) for label in labels], return_inverse=True)[1][:, None] * 1.0

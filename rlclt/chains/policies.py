@@ -150,7 +150,9 @@ def _of_agent(agent: Any, context: Context) -> PolicyTable:
         return table.probabilities
 
     probabilities = np.zeros(context.shape)
-    probabilities[asked], calls = agents.tabulate(agent, context.labels, context.actions, asked, as_probabilities)
+    probabilities[asked], calls = agents.tabulate(
+        agent, context.labels, context.actions, asked, as_probabilities
+    )
     if calls:
         notices.add(
             f"The policy is random, so its probabilities are estimates, from {calls:,} calls in "
@@ -169,11 +171,20 @@ def _rows(policy: Any, context: Context) -> Floats:
         return _rows_of_mapping(policy, context)
     values = as_floats(policy, "The policy", finite=False)
     n_states, n_actions = context.shape
-    axes = tuple(len(set(axis)) for axis in zip(*context.labels, strict=True)) if isinstance(context.labels[0], tuple) else ()
-    if values.shape in ((n_states, n_actions), (*axes, n_actions)) and values.size == n_states * n_actions:
+    axes = (
+        tuple(len(set(axis)) for axis in zip(*context.labels, strict=True))
+        if isinstance(context.labels[0], tuple)
+        else ()
+    )
+    if (
+        values.shape in ((n_states, n_actions), (*axes, n_actions))
+        and values.size == n_states * n_actions
+    ):
         return values.reshape(context.shape)
     if values.shape in ((n_states,), (n_states, 1), axes) and values.size == n_states:
-        return _rows_of_mapping(dict(zip(context.labels.tolist(), values.ravel(), strict=True)), context)
+        return _rows_of_mapping(
+            dict(zip(context.labels.tolist(), values.ravel(), strict=True)), context
+        )
     raise RlcltError(
         f"The policy has shape {values.shape}, but the environment has {n_states} observations and "
         f"{n_actions} actions. Give {context.shape} probabilities or Q-values, or {n_states} actions."
@@ -251,4 +262,6 @@ def interpreted(rows: Floats, labels: Array) -> PolicyTable:
 
 
 def silent_at(label: Any) -> RlcltError:
-    return RlcltError(f"The policy has no action for observation {label}, which it reaches. Add one.")
+    return RlcltError(
+        f"The policy has no action for observation {label}, which it reaches. Add one."
+    )

@@ -40,7 +40,9 @@ class Rollout:
 
 def discrete_actions(env: Env) -> Ints | None:
     space = env.action_space
-    return int(space.start) + np.arange(int(space.n)) if isinstance(space, spaces.Discrete) else None
+    return (
+        int(space.start) + np.arange(int(space.n)) if isinstance(space, spaces.Discrete) else None
+    )
 
 
 def roll_out(env: Env, actor: Actor, steps: int, seed: int, stream: int = 0) -> Rollout:
@@ -67,7 +69,9 @@ def roll_out(env: Env, actor: Actor, steps: int, seed: int, stream: int = 0) -> 
             if step % 1024 == 1023:
                 advance(1024)
     if not np.isfinite(rewards).all():
-        raise RlcltError(f"Step {np.argmin(np.isfinite(rewards))} paid a reward that is not finite. Mend the environment.")
+        raise RlcltError(
+            f"Step {np.argmin(np.isfinite(rewards))} paid a reward that is not finite. Mend the environment."
+        )
     return Rollout(here, taken, rewards, there, ends[0], ends[1])
 
 
@@ -107,7 +111,9 @@ def table_actor(env: Env, grid: Grid, probabilities: Floats) -> Actor:
     def act(observation: Any, chance: float) -> int:
         index = 0
         for value, (axis, cuts, size) in zip(flatten(observation), layout, strict=True):
-            index = index * size + (int(value) - axis.low if cuts is None else bisect.bisect_left(cuts, value))
+            index = index * size + (
+                int(value) - axis.low if cuts is None else bisect.bisect_left(cuts, value)
+            )
         row = cumulative[index]
         if row[-1] == 0:
             raise policies.silent_at(observation)

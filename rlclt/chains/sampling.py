@@ -24,9 +24,9 @@ class Sampler:
     """An environment, with the grid and the model of it that some policies need."""
 
     env: Env
-    samples: int
-    bins: int | None
-    seed: int
+    samples: int = SAMPLES
+    bins: int | None = None
+    seed: int = 0
 
     @functools.cached_property
     def _uniform_grid(self) -> Grid:
@@ -58,7 +58,9 @@ class Sampler:
             return rollouts.agent_actor(self.env, loaded), None, policies.PolicyTable(nothing, name)
         actions, grid = rollouts.discrete_actions(self.env), self._uniform_grid
         planned = isinstance(loaded, str) and not policies.names_file(loaded) and "q=" not in loaded
-        planned |= isinstance(loaded, policies.EpsilonGreedy | policies.Softmax) and loaded.q is None
+        planned |= (
+            isinstance(loaded, policies.EpsilonGreedy | policies.Softmax) and loaded.q is None
+        )
         binned = any(axis.count is None for axis in grid.axes)
         if actions is None or not grid.listed or (binned and not planned):
             raise RlcltError(
@@ -82,7 +84,9 @@ class Sampler:
         grid = grid or Grid.fit(axes, rollout.observation, self.bins)
         details = {"policy": table.name, "samples": self.samples, "sampling_seed": self.seed}
         if any(edges is not None for edges in grid.edges):
-            details["bin_edges"] = [None if edges is None else edges.tolist() for edges in grid.edges]
+            details["bin_edges"] = [
+                None if edges is None else edges.tolist() for edges in grid.edges
+            ]
         origin = dataclasses.replace(
             origin, details={**origin.details, **details}, notices=origin.notices + table.notices
         )
@@ -91,13 +95,19 @@ class Sampler:
 
 def _model(rollout: Rollout, grid: Grid, origin: Origin, env: Env) -> Model:
     ended = rollout.terminated[:, None]  # a terminal observation is no state, and may lie anywhere
-    cells = grid.cells(np.vstack([rollout.observation, np.where(ended, rollout.observation, rollout.next_observation)]))
+    cells = grid.cells(
+        np.vstack(
+            [rollout.observation, np.where(ended, rollout.observation, rollout.next_observation)]
+        )
+    )
     if grid.listed:
         distinct, indices = grid.every_cell(), grid.index(cells)
     else:
         distinct, indices = np.unique(cells, axis=0, return_inverse=True)
     state, next_state = np.split(indices.ravel(), 2)
-    steps = Transitions.of(state, next_state, rollout.reward, 1.0, rollout.terminated, rollout.action)
+    steps = Transitions.of(
+        state, next_state, rollout.reward, 1.0, rollout.terminated, rollout.action
+    )
     size, resets = len(distinct), rollout.resets
     starts = np.bincount(state[resets], minlength=size).astype(np.float64)
     counts, starts = counting.without_dead_ends(counting.counted(steps), starts)
@@ -106,7 +116,10 @@ def _model(rollout: Rollout, grid: Grid, origin: Origin, env: Env) -> Model:
     if (actions := rollouts.discrete_actions(env)) is not None:
         pairs = counts.state * len(actions) + counts.action
         taken = np.bincount(pairs, counts.probability, size * len(actions)).reshape(size, -1)
-        policy, dynamics = taken / np.maximum(visits, 1)[:, None], counting.conditional(counts, pairs)
+        policy, dynamics = (
+            taken / np.maximum(visits, 1)[:, None],
+            counting.conditional(counts, pairs),
+        )
     return Model(
         counting.conditional(counts, counts.state),
         grid.labels(distinct),

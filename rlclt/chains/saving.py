@@ -31,25 +31,35 @@ def to_arrays(model: Model) -> dict[str, Array]:
         "markov_p_value": evidence and evidence.markov_p_value,
     }
     arrays = {
-        "description": json.dumps(described, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v)),
+        "description": json.dumps(
+            described, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v)
+        ),
         "start": model.start,
         "coordinates": model.coordinates,
         "policy": model.policy,
         "visits": evidence and evidence.visits,
         "resets": evidence and evidence.resets,
     }
-    tables = {"transitions": model.transitions, "dynamics": model.dynamics, "trajectory": evidence and evidence.trajectory}
+    tables = {
+        "transitions": model.transitions,
+        "dynamics": model.dynamics,
+        "trajectory": evidence and evidence.trajectory,
+    }
     for name, table in tables.items():
         if table is not None:
             arrays |= {f"{name}/{key}": column for key, column in table.columns().items()}
     arrays["description"] = np.frombuffer(arrays["description"].encode(), np.uint8)  # type: ignore[union-attr]
-    return {f"chain/{name}": np.asarray(array) for name, array in arrays.items() if array is not None}
+    return {
+        f"chain/{name}": np.asarray(array) for name, array in arrays.items() if array is not None
+    }
 
 
 def from_arrays(arrays: Mapping[str, Array], path: str | Path) -> Model:
     def table(name: str) -> Any:
         prefix = f"chain/{name}/"
-        columns = {key.removeprefix(prefix): c for key, c in arrays.items() if key.startswith(prefix)}
+        columns = {
+            key.removeprefix(prefix): c for key, c in arrays.items() if key.startswith(prefix)
+        }
         return Transitions.of(**columns) if columns or name == "transitions" else None
 
     try:
@@ -60,14 +70,28 @@ def from_arrays(arrays: Mapping[str, Array], path: str | Path) -> Model:
         # A data file may name a built-in spec as a default, but never code or another file.
         own = {k: v for k, v in stored["defaults"].items() if not (names_code(v) or names_file(v))}
         grid = stored["grid"] and tuple(stored["grid"])
-        origin = Origin(**stored | {"notices": tuple(stored["notices"]), "grid": grid, "defaults": own})
+        origin = Origin(
+            **stored | {"notices": tuple(stored["notices"]), "grid": grid, "defaults": own}
+        )
         evidence = None
         if "chain/visits" in arrays:
             sampled = (table("trajectory"), arrays.get("chain/resets"), described["markov_p_value"])
             evidence = Evidence(arrays["chain/visits"], *sampled)
-        labels = [tuple(label) if isinstance(label, list) else label for label in described["observations"]]
-        optional = {name: arrays.get(f"chain/{name}") for name in ("start", "coordinates", "policy")}
-        return Model(table("transitions"), label_array(labels), origin, **optional, dynamics=table("dynamics"), evidence=evidence)
+        labels = [
+            tuple(label) if isinstance(label, list) else label
+            for label in described["observations"]
+        ]
+        optional = {
+            name: arrays.get(f"chain/{name}") for name in ("start", "coordinates", "policy")
+        }
+        return Model(
+            table("transitions"),
+            label_array(labels),
+            origin,
+            **optional,
+            dynamics=table("dynamics"),
+            evidence=evidence,
+        )
     except (KeyError, TypeError, ValueError) as error:
         raise RlcltError(f"The chain in {path} is damaged ({error!r}). Save it again.") from error
 
@@ -77,7 +101,9 @@ def feature_arrays(features: Matrix) -> dict[str, Array]:
     if not sparse.issparse(features):
         return {"features": features}
     rows = sparse.csr_array(features)
-    return {name: np.asarray(getattr(rows, name)) for name in SPARSE_PARTS} | {"format": np.array(b"csr")}
+    return {name: np.asarray(getattr(rows, name)) for name in SPARSE_PARTS} | {
+        "format": np.array(b"csr")
+    }
 
 
 def save(model: Model, path: Path, overwrite: bool) -> None:

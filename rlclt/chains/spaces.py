@@ -43,8 +43,12 @@ def flattener(space: spaces.Space[Any]) -> tuple[list[Axis], Callable[[Any], lis
     elif isinstance(space, spaces.Box):
         whole = space.dtype is not None and space.dtype.kind in "biu"
         axes = [
-            Axis(int(low), int(high - low + 1)) if whole and high - low < _MOST_EXACT_LEVELS else Axis()
-            for low, high in zip(space.low.ravel().tolist(), space.high.ravel().tolist(), strict=True)
+            Axis(int(low), int(high - low + 1))
+            if whole and high - low < _MOST_EXACT_LEVELS
+            else Axis()
+            for low, high in zip(
+                space.low.ravel().tolist(), space.high.ravel().tolist(), strict=True
+            )
         ]
     else:
         raise RlcltError(
@@ -77,11 +81,20 @@ class Grid:
             )
         bins = bins or int(np.clip(_USUAL_CELLS ** (1 / max(continuous, 1)) + 1e-9, 2, 16))
         shares = np.arange(1, bins) / bins
-        return cls(axes, [_edges(pilot[:, i], shares) if axis.count is None else None for i, axis in enumerate(axes)])
+        return cls(
+            axes,
+            [
+                _edges(pilot[:, i], shares) if axis.count is None else None
+                for i, axis in enumerate(axes)
+            ],
+        )
 
     @property
     def sizes(self) -> list[int]:
-        return [axis.count if edges is None else len(edges) + 1 for axis, edges in zip(self.axes, self.edges, strict=True)]  # type: ignore[misc]
+        return [
+            axis.count if edges is None else len(edges) + 1
+            for axis, edges in zip(self.axes, self.edges, strict=True)
+        ]  # type: ignore[misc]
 
     @property
     def listed(self) -> bool:
@@ -94,7 +107,9 @@ class Grid:
             raise RlcltError("The environment gave an observation that is not finite. Mend it.")
         cells = np.empty(points.shape, dtype=np.int32)
         for i, (axis, edges) in enumerate(zip(self.axes, self.edges, strict=True)):
-            cells[:, i] = points[:, i] - axis.low if edges is None else np.searchsorted(edges, points[:, i])
+            cells[:, i] = (
+                points[:, i] - axis.low if edges is None else np.searchsorted(edges, points[:, i])
+            )
         outside = ((cells < 0) | (cells >= self.sizes)).any(axis=1)
         if outside.any():
             raise RlcltError(

@@ -41,7 +41,9 @@ def read_policy(path: str | Path, labels: Array, actions: Ints) -> Any:
     ) == sorted(map(str, actions)):
         values = values[:, np.argsort([int(name) for name in names[indexed:]])]
     if indexed:
-        return dict(zip(_keys(table), values[:, 0] if values.shape[1] == 1 else values, strict=True))
+        return dict(
+            zip(_keys(table), values[:, 0] if values.shape[1] == 1 else values, strict=True)
+        )
     values = _without_numbered_header(table, values, {len(labels)})
     return values.ravel() if 1 in values.shape and len(actions) > 1 else values
 
@@ -76,7 +78,9 @@ def _read_sparse(path: str | Path) -> Any:
         matrix = sparse.load_npz(path)
         matrix.check_format(full_check=True)
     except (ValueError, NotImplementedError) as error:
-        raise RlcltError(f"The sparse matrix in {path} is damaged ({error}). Save it again.") from error
+        raise RlcltError(
+            f"The sparse matrix in {path} is damaged ({error}). Save it again."
+        ) from error
     return matrix
 
 
@@ -102,7 +106,8 @@ def _has_index(table: Table, labels: Array) -> bool:
 
 
 def _counts_up(table: Table, labels: Array) -> bool:
-    return len(table) > 2 and [label_of(c) for c in table.cells(0).series] == labels.tolist()
+    first = [label_of(cell) for cell in table.cells(0).series]
+    return len(table) > 2 and first in (labels.tolist(), list(range(len(table))))
 
 
 def _keys(table: Table, distinct: bool = True) -> list[Any]:
@@ -118,10 +123,13 @@ def _keys(table: Table, distinct: bool = True) -> list[Any]:
 def _without_numbered_header(table: Table, values: Floats, counts: set[int]) -> Floats:
     """pandas names columns 0, 1, 2, …, which looks like a first row of data."""
     numbered = any(np.array_equal(values[0], np.arange(values.shape[1]) + k) for k in (0, 1))
-    if table.header is None and numbered and len(values) - 1 in counts:
-        if len(values) in counts:
-            raise RlcltError(f"{table.place(0)} may be a header or a state's row. Name the columns.")
+    as_header, as_row = len(values) - 1 in counts, len(values) in counts
+    if table.header is not None or not numbered or (as_row and not as_header):
+        return values
+    if as_header and not as_row:
         return values[1:]
+    if as_header or values.shape[1] > 1:
+        raise RlcltError(f"{table.place(0)} may be a header or a state's row. Name the columns.")
     return values
 
 

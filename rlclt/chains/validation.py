@@ -70,7 +70,9 @@ def closed_class(model: Model) -> ClosedClass:
     table = dataclasses.replace(
         table,
         state=index[table.state],
-        next_state=np.where(table.terminated, NO_STATE, index[table.next_state * ~table.terminated]),
+        next_state=np.where(
+            table.terminated, NO_STATE, index[table.next_state * ~table.terminated]
+        ),
         probability=table.probability / _divisors(totals)[table.state],
     )
     return ClosedClass(kept, table, None if start is None else start[kept], tuple(notices))

@@ -80,8 +80,12 @@ def forecast(
     array([-0.5 , -0.25])
     """
     plan = Plan.resolve(problem, checkpoints, schedule, averaging, theta0, start)
-    small = size_of(problem, second=True) <= _EXACT_SIZE
-    return forecast_plan(problem, plan, exact_until=_EXACT_UNTIL if small else 0)
+    return forecast_plan(problem, plan, exact_until=exact_until(problem))
+
+
+def exact_until(problem: Problem) -> int:
+    """Up to which n this problem can afford to take every step."""
+    return _EXACT_UNTIL if size_of(problem, second=True) <= _EXACT_SIZE else 0
 
 
 def size_of(problem: Problem, second: bool) -> float:
@@ -94,7 +98,9 @@ def size_of(problem: Problem, second: bool) -> float:
         arrivals += int(chain.transitions.terminated.sum()) * (np.count_nonzero(chain.start) - 1)
     if second:
         return (states * d + len(recursion) * rank**2 + arrivals * rank * nonzeros / 8) * d
-    return states * d + arrivals * rank * nonzeros / 4 + d**3 / 2_000 + _widest_cut(problem) ** 3 / 200
+    return (
+        states * d + arrivals * rank * nonzeros / 4 + d**3 / 2_000 + _widest_cut(problem) ** 3 / 200
+    )
 
 
 def _widest_cut(problem: Problem) -> int:
@@ -139,7 +145,9 @@ def forecast_plan(
     kick = np.abs(system.residual).max() / np.sqrt(problem.recursion.gain)
     scale = float(max(np.abs(theta_star).max(), np.abs(plan.theta0).max(), kick)) or 1.0
     starts = _by_phase(system, np.ones(1) if problem.iid else plan.start)
-    budget = (_WORK / (size + _OVERHEAD) + 4 * exact_until) / (len(starts) if not exact_until else 1)
+    budget = (_WORK / (size + _OVERHEAD) + 4 * exact_until) / (
+        len(starts) if not exact_until else 1
+    )
     runs: list[list[Estimate]] = []
     with (
         threadpool_limits(1),  # the products are too small to share between threads
@@ -169,7 +177,11 @@ def _by_phase(system: JumpSystem, start: Floats) -> list[tuple[float, Floats, in
 
 
 def _mixed(
-    plan: Plan, shares: list[float], runs: list[list[Estimate]], scale: float, notices: tuple[str, ...]
+    plan: Plan,
+    shares: list[float],
+    runs: list[list[Estimate]],
+    scale: float,
+    notices: tuple[str, ...],
 ) -> Forecast:
     def stacked(field: str) -> Floats:
         return np.array([[getattr(estimate, field) for estimate in run] for run in runs])
@@ -183,12 +195,16 @@ def _mixed(
         within = stacked("covariance") + apart[..., None] * apart[..., None, :]
         covariance = np.tensordot(shares, within, axes=1)
         size = np.abs(covariance).max(axis=(1, 2))
-        error = stacked("covariance_error").max(axis=0) / (size + (1e-3 * bias_size + 1e-7 * scale) ** 2)
+        error = stacked("covariance_error").max(axis=0) / (
+            size + (1e-3 * bias_size + 1e-7 * scale) ** 2
+        )
         bias_size += 1e-3 * np.sqrt(size)
     error = np.maximum(error, stacked("bias_error").max(axis=0) / bias_size)
     if not (error <= _WORST_ERROR).all():
         n = plan.checkpoints[np.argmin(error <= _WORST_ERROR)]
-        raise RlcltError(f"The forecast has lost its digits by n = {n:,}. Ask for less, or simulate.")
+        raise RlcltError(
+            f"The forecast has lost its digits by n = {n:,}. Ask for less, or simulate."
+        )
     return Forecast(plan, bias, covariance, error, notices)
 
 

@@ -79,7 +79,8 @@ class March:
     def _refuse_if_rough(self, most_work: float) -> None:
         horizon = self._plan.horizon
         if 4 * horizon > most_work and not any(
-            self._smooth(int(horizon * share), int(horizon * share) + 64) for share in (0.6, 0.7, 0.8)
+            self._smooth(int(horizon * share), int(horizon * share) + 64)
+            for share in (0.6, 0.7, 0.8)
         ):
             raise TooLargeError(
                 "The step sizes or the weights change abruptly from one step to the next, so the "

@@ -92,4 +92,6 @@ def local_slopes(checkpoints: Ints, values: Floats) -> Floats:
     """d log value / d log n at each checkpoint."""
     if len(values) < 2:
         return np.full(len(values), np.nan)
-    return np.asarray(np.gradient(np.log(np.where(values > 0, values, np.nan)), np.log(checkpoints)))
+    return np.asarray(
+        np.gradient(np.log(np.where(values > 0, values, np.nan)), np.log(checkpoints))
+    )

@@ -66,7 +66,9 @@ class Integrator:
         result = {block: own + blend(best, block) for block, own in moments.items()}
         return result, {block: blend(gap, block) for block in moments}
 
-    def _inputs(self, moments: Moments, first: int, stop: int) -> list[tuple[float, dict[int, float]]]:
+    def _inputs(
+        self, moments: Moments, first: int, stop: int
+    ) -> list[tuple[float, dict[int, float]]]:
         k = np.arange(first, stop)
         weights = {
             block.n: self.plan.weights(np.maximum(k, 1), block.n) * (k > 0)
@@ -168,7 +170,9 @@ class _Solver:
             return self._mean_inverse @ total
         triangle, vectors = self._integrator.schur
         shifted = np.eye(len(total)) / 2 + self._gain * triangle
-        solved, scale, _ = linalg.lapack.dtrsyl(shifted, shifted, vectors.T @ total @ vectors, tranb="T")
+        solved, scale, _ = linalg.lapack.dtrsyl(
+            shifted, shifted, vectors.T @ total @ vectors, tranb="T"
+        )
         solved = vectors @ solved @ vectors.T
         return np.asarray((solved + solved.T) / (2 * scale))
 
@@ -181,7 +185,9 @@ class _Solver:
 def resolvent(system: JumpSystem, leak: float) -> Callable[[Floats], Floats]:
     """Solves with I − (1 − leak) Pᵀ."""
     if system.size <= _DENSE_STATES:
-        inverse = np.linalg.inv(leak * np.eye(system.size) - (1 - leak) * system.generator.toarray())
+        inverse = np.linalg.inv(
+            leak * np.eye(system.size) - (1 - leak) * system.generator.toarray()
+        )
         return lambda target: inverse @ target
     matrix = leak * sparse.eye_array(system.size) - (1 - leak) * system.generator
     factors = splu(sparse.csc_array(matrix), permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0)

@@ -7,4 +7,5 @@ DISTANCE = "sliced-w1"
 FEATURES = "tabular"
 ALGORITHM = "td0"
 INTERVAL = "sandwich"
+INTERVALS = (INTERVAL, "sandwich:iid=true", "bootstrap", "plug-in", "batch-means", "random-scaling")
 GAMMA = 0.99

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from rlclt.base.checks import as_list
 from rlclt.base.errors import PluginError, RlcltError
 from rlclt.base.types import Floats
 from rlclt.hooks.hookspecs import KINDS
@@ -48,6 +49,15 @@ class Plugin:
                 f"is not a spec, nor an instance with a {KINDS[kind].methods[0]} method"
             )
         return plugin
+
+    @classmethod
+    def several(cls, kind: str, choices: Any) -> dict[str, "Plugin"]:
+        """One plugin or several, by name; by spec as given, where two share a name."""
+        plugins = [cls.resolve(kind, choice) for choice in as_list(choices)]
+        if not plugins:
+            raise RlcltError(f"Give at least one {kind}.")
+        names = [plugin.name for plugin in plugins]
+        return {p.name if names.count(p.name) == 1 else str(p.given or p.name): p for p in plugins}
 
     def _has_method(self) -> bool:
         return any(hasattr(self.instance, method) for method in KINDS[self.kind].methods)

@@ -78,7 +78,10 @@ class Spec:
         return cls(name.strip(), options)
 
     def __str__(self) -> str:
-        options = ",".join(f"{key}={value}" for key, value in self.options.items())
+        options = ",".join(
+            f"{key}={str(value).lower() if isinstance(value, bool) else value}"
+            for key, value in self.options.items()
+        )
         return f"{self.name}:{options}" if options else self.name
 
     def build(self, factory: Callable[..., T]) -> T:
@@ -96,6 +99,18 @@ class Spec:
             if parameter.default is parameter.empty and not variadic and key not in options:
                 raise RlcltError(f"{self.name} needs {key}. Write it as {self.name}:{key}=VALUE.")
         return factory(**options)
+
+
+def options_of(factory: Callable[..., Any]) -> list[str]:
+    """Each option as key=default, or as key=? where it must be given."""
+    return [
+        f"{name}={'?' if p.default is p.empty else f'{p.default:.4g}' if isinstance(p.default, float) else p.default}"
+        for name, p in inspect.signature(factory).parameters.items()
+    ]
+
+
+def summary_of(factory: Callable[..., Any]) -> str:
+    return (inspect.getdoc(factory) or "").partition("\n")[0]
 
 
 def _coerce(value: Any, annotation: Any, name: str) -> Any:

@@ -1,6 +1,6 @@
 """Scaled errors against a Gaussian, checkpoint by checkpoint. It never sees a problem."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -69,12 +69,7 @@ def resolve_metrics(metrics: Any, dimension: int) -> dict[str, Plugin]:
     """The metrics by the name that a result files them under."""
     if metrics is None:
         metrics = [m for m in defaults.METRICS if m != "bures" or dimension <= _MOST_FOR_BURES]
-    several = isinstance(metrics, Iterable) and not isinstance(metrics, str)
-    plugins = [Plugin.resolve("metric", metric) for metric in (metrics if several else [metrics])]
-    if not plugins:
-        raise RlcltError("Give at least one metric, such as sliced-w1.")
-    names = [plugin.name for plugin in plugins]
-    return {p.name if names.count(p.name) == 1 else p.spec: p for p in plugins}
+    return Plugin.several("metric", metrics)
 
 
 def compare_clouds(

@@ -99,7 +99,9 @@ class Gauge:
     @functools.cached_property
     def _used(self) -> int:
         dimension, instance = len(self.law.root), self.metric.instance
-        most = self.metric.call("max_points", dimension) if hasattr(instance, "max_points") else None
+        most = (
+            self.metric.call("max_points", dimension) if hasattr(instance, "max_points") else None
+        )
         if most is None and not hasattr(instance, "sketch") and dimension > 1:
             most = self._whole
         return min(self.count, most or self.count)
@@ -127,7 +129,9 @@ class Gauge:
             points = cloud.head(self._used)
             value = self._call(points, self.law, 0)
             draws = range(1, self._resamples + 1)
-            resampled = np.array([self._call(self._resample(points, i), self.law, i) for i in draws])
+            resampled = np.array(
+                [self._call(self._resample(points, i), self.law, i) for i in draws]
+            )
         reach = special.stdtrit(len(resampled) - 1, (1 + LEVEL) / 2) * resampled.std(ddof=1)
         high = min(value + reach, 1.0 if self.metric.declared("unitless") else math.inf)
         low = max(value - reach - self.floor, 0.0)
@@ -157,7 +161,9 @@ class Gauge:
                 sum(sketch.summary(piece) for piece in cloud.pieces(range(*span), width=512))
                 for span in itertools.pairwise(edges)
             ]
-            totals = (sum(n * group for n, group in zip(row, groups, strict=True)) for row in shares)
+            totals = (
+                sum(n * group for n, group in zip(row, groups, strict=True)) for row in shares
+            )
             resampled = np.array([self._checked(sketch.distance(total)) for total in totals])
             return self._checked(sketch.distance(sum(groups))), resampled
 
@@ -170,7 +176,9 @@ class Gauge:
         source = self.plausible[draw % len(self.plausible)] if self.plausible else self.law
         law, dimension = self.law, len(self.law.root)
         cloud = Cloud(
-            lambda rows: source.sample(len(rows), self._rng(2, draw, rows.start)), self._used, dimension
+            lambda rows: source.sample(len(rows), self._rng(2, draw, rows.start)),
+            self._used,
+            dimension,
         )
         if not self._sketched:
             cloud = Cloud.of(cloud.head(self._used))

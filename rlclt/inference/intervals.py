@@ -85,7 +85,9 @@ class Fit:
             raise self.method.fault("returned a critical value that is not a positive number")
         return values
 
-    def intervals(self, rows: Matrix, visits: Floats | None = None, level: float = LEVEL) -> Intervals:
+    def intervals(
+        self, rows: Matrix, visits: Floats | None = None, level: float = LEVEL
+    ) -> Intervals:
         """`visits` counts the departures from each row's state, where features are tabular."""
         value = np.asarray(rows @ self.spread.centre)
         variance, size = row_variances(rows, self.spread.covariance), np.abs(value).max()
@@ -99,7 +101,9 @@ class Fit:
             "outside what the log's features span": unseen,
             "too few visits": visits < FEWEST_VISITS,
             "the log is too short": np.full(len(value), self.count < FEWEST_TRANSITIONS),
-            "no reward seen downstream": still & (np.abs(value) <= 1e-12 * size) & (tabular or size == 0),
+            "no reward seen downstream": still
+            & (np.abs(value) <= 1e-12 * size)
+            & (tabular or size == 0),
             "no randomness seen downstream": still,
         }
         reason = np.select(list(reasons.values()), list(reasons), default="")
@@ -115,7 +119,9 @@ class Fit:
         draws, largest = psd_root(self.spread.covariance) @ noise, np.zeros(4000)
         for first in range(0, given.shape[0], 1000):
             part = given[first : first + 1000]
-            scaled = np.abs(part @ draws) / np.sqrt(row_variances(part, self.spread.covariance))[:, None]
+            scaled = (
+                np.abs(part @ draws) / np.sqrt(row_variances(part, self.spread.covariance))[:, None]
+            )
             largest = np.maximum(largest, scaled.max(axis=0))
         level = max(float(2 * special.ndtr(np.quantile(largest, LEVEL)) - 1), LEVEL)
         return self.intervals(rows, visits, level)
@@ -136,7 +142,9 @@ class TabularView:
             )
 
     def visits(self) -> Floats:
-        return np.bincount(self._log.state[self.usable], minlength=len(self._log.labels)).astype(float)
+        return np.bincount(self._log.state[self.usable], minlength=len(self._log.labels)).astype(
+            float
+        )
 
     @functools.cached_property
     def features(self) -> Matrix:
@@ -154,11 +162,20 @@ def start_value(fit: Fit, log: Log, features: Matrix, visits: Floats | None) -> 
     if visits is not None and (visits[firsts] > 0).any():
         firsts = firsts[visits[firsts] > 0]
     shares = np.bincount(firsts, minlength=features.shape[0]) / len(firsts)
-    found = fit.intervals(dense(shares @ features)[None], None if visits is None else np.array([visits[shares > 0].sum()]))
+    found = fit.intervals(
+        dense(shares @ features)[None],
+        None if visits is None else np.array([visits[shares > 0].sum()]),
+    )
     if np.count_nonzero(shares) == 1:
         return found[0]
     values = np.asarray(features @ fit.spread.centre)[firsts]
-    drawn = special.stdtrit(len(firsts) - 1, (1 + LEVEL) / 2) * values.std(ddof=1) / np.sqrt(len(firsts))
-    exact = (found.reason == "no randomness seen downstream") & (drawn > 1e-12 * np.abs(values).max())
+    drawn = (
+        special.stdtrit(len(firsts) - 1, (1 + LEVEL) / 2)
+        * values.std(ddof=1)
+        / np.sqrt(len(firsts))
+    )
+    exact = (found.reason == "no randomness seen downstream") & (
+        drawn > 1e-12 * np.abs(values).max()
+    )
     reach = np.hypot(np.nan_to_num(found.reach), drawn)
     return Intervals.around(found.value, reach, np.where(exact, "", found.reason))[0]

@@ -17,7 +17,9 @@ _MOST_GROUPS = 50
 
 def episode_returns(log: Log) -> Floats:
     """The undiscounted return of each episode that the log has to its end."""
-    unfinished = np.flatnonzero(~log.terminated[log.lasts]) if log.unfinished is None else log.unfinished
+    unfinished = (
+        np.flatnonzero(~log.terminated[log.lasts]) if log.unfinished is None else log.unfinished
+    )
     return np.delete(np.add.reduceat(log.reward, log.firsts), unfinished)
 
 
@@ -25,7 +27,9 @@ def mean_of(values: Floats) -> Intervals:
     count = len(values)
     if count < 2 or np.ptp(values) == 0:
         mean = values.mean() if count else np.nan
-        return Intervals.around(np.array([mean]), np.zeros(1), np.array(["too little variation"]))[0]
+        return Intervals.around(np.array([mean]), np.zeros(1), np.array(["too little variation"]))[
+            0
+        ]
     reach = special.stdtrit(count - 1, (1 + LEVEL) / 2) * values.std(ddof=1) / np.sqrt(count)
     return Intervals.around(np.array([values.mean()]), np.array([reach]), np.array([""]))[0]
 
@@ -42,7 +46,11 @@ def drift(log: Log) -> str | None:
         return None
     rows = np.arange(0, len(log), -(-len(log) // 2**20))
     what = "next states" if log.action is None else "actions"
-    outcome = (log.next_state[rows] + 1) * ~log.terminated[rows] if log.action is None else log.action[rows]
+    outcome = (
+        (log.next_state[rows] + 1) * ~log.terminated[rows]
+        if log.action is None
+        else log.action[rows]
+    )
     if _homogeneity(log.state[rows], outcome, rows >= len(log) / 2) < _DRIFT_CHANCE / 2:
         return f"the {what} that follow a state change"
     return None
@@ -50,10 +58,16 @@ def drift(log: Log) -> str | None:
 
 def _homogeneity(state: Ints, outcome: Ints, late: np.ndarray) -> float:
     """The p-value of Pearson's test that each state's outcomes are alike in both halves."""
-    pairs, cell = np.unique(state.astype(np.int64) * (outcome.max() + 1) + outcome, return_inverse=True)
+    pairs, cell = np.unique(
+        state.astype(np.int64) * (outcome.max() + 1) + outcome, return_inverse=True
+    )
     owner, totals, later = pairs // (outcome.max() + 1), np.bincount(cell), np.bincount(cell, late)
     common = totals >= 10
-    owner, totals, later = np.unique(owner[common], return_inverse=True)[1], totals[common], later[common]
+    owner, totals, later = (
+        np.unique(owner[common], return_inverse=True)[1],
+        totals[common],
+        later[common],
+    )
     share = (np.bincount(owner, later) / np.bincount(owner, totals))[owner]
     tested = np.minimum(share, 1 - share) * totals >= 2
     freedom = tested.sum() - len(np.unique(owner[tested]))

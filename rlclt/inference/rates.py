@@ -11,7 +11,7 @@ from rlclt.base.normal import LEVEL
 from rlclt.base.types import Floats, Ints
 from rlclt.inference.distances import Distance
 
-_CLEAR_OF_FLOOR = 3.0
+CLEAR_OF_FLOOR = 3.0
 _FEWEST = 3
 # A bend smaller than this in the slope, between the halves of the range, is not a transient.
 _SLIGHT_BEND = 0.05
@@ -53,7 +53,7 @@ def fit_rate(
         return NoRate(f"it takes at least {_FEWEST} checkpoints")
     values = np.array([distance.value for distance in measured])
     floors = np.array([distance.floor for distance in measured])
-    clear = values > _CLEAR_OF_FLOOR * floors
+    clear = values > CLEAR_OF_FLOOR * floors
     settled = int(np.searchsorted(checkpoints, settled_from))
     first = settled + int(values[settled:].argmax()) if settled < len(values) else settled
     stop = first + int(np.append(clear[first:], False).argmin())
@@ -61,7 +61,7 @@ def fit_rate(
         if stop == len(values) and clear[-1]:
             return NoRate("the distance is still in its transient; more steps would give one")
         return NoRate(
-            f"fewer than {_FEWEST} checkpoints past the transient are {_CLEAR_OF_FLOOR:g} floors "
+            f"fewer than {_FEWEST} checkpoints past the transient are {CLEAR_OF_FLOOR:g} floors "
             "high; more replicates would give one (4 times as many halve a projected floor)"
         )
     draws = np.column_stack([values, [distance.resampled for distance in measured]])
@@ -76,7 +76,22 @@ def fit_rate(
     low, high = float(min(raw[0], net) - reach), float(max(raw[0], net) + reach)
     if high >= 0:
         return NoRate("the distance is not clearly falling; more steps may give one")
-    return Rate(float(raw[0] + net) / 2, low, high, int(checkpoints[first]), int(checkpoints[stop - 1]))
+    return Rate(
+        float(raw[0] + net) / 2, low, high, int(checkpoints[first]), int(checkpoints[stop - 1])
+    )
+
+
+def slope_of_means(checkpoints: Ints, draws: Floats) -> Rate | None:
+    """The slope of the mean of (checkpoints, replicates) positive draws; one column is exact."""
+    means, count = draws.mean(axis=1), draws.shape[1]
+    if len(means) < 2 or not (means > 0).all():
+        return None
+    log_n, reach = np.log(checkpoints), 0.0
+    slope = float(_slopes(log_n, np.log(means)))
+    if np.ptp(draws, axis=1).any():
+        influence = _slopes(log_n, draws / means[:, None])
+        reach = special.stdtrit(count - 1, (1 + LEVEL) / 2) * influence.std(ddof=1) / np.sqrt(count)
+    return Rate(slope, slope - reach, slope + reach, int(checkpoints[0]), int(checkpoints[-1]))
 
 
 def _slopes(x: Floats, y: Floats) -> Floats:

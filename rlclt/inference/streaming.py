@@ -98,8 +98,13 @@ class OnlineTD:
             size = as_count(features, "The number of states")
             limits.require_within(size, MAX_ONLINE_FEATURES, "states", "Use features, or a log.")
             features = np.eye(size)
-        self._features: Any = features if callable(features) else as_floats(dense(features), "features")
-        self._unbound, self._method = Plugin.resolve("schedule", schedule), Plugin.resolve("interval", method)
+        self._features: Any = (
+            features if callable(features) else as_floats(dense(features), "features")
+        )
+        self._unbound, self._method = (
+            Plugin.resolve("schedule", schedule),
+            Plugin.resolve("interval", method),
+        )
         self._waiting: list[tuple[Floats, Floats, float, bool]] = []
         self._length, self._dimension = 1, 0
 
@@ -107,13 +112,17 @@ class OnlineTD:
         if callable(self._features):
             return as_floats(self._features(state), "The features").ravel().copy()
         if not (isinstance(state, int | np.integer) and 0 <= state < len(self._features)):
-            raise RlcltError(f"The state {state!r} must be a whole number below {len(self._features)}.")
+            raise RlcltError(
+                f"The state {state!r} must be a whole number below {len(self._features)}."
+            )
         return np.atleast_1d(self._features[state])
 
     def update(self, state: Any, reward: float, next_state: Any, terminated: bool = False) -> None:
         """One transition. After a truncation, pass the real next state with terminated=False."""
         if not math.isfinite(reward):
-            raise RlcltError(f"The reward of transition {self.count} is {reward}. It must be finite.")
+            raise RlcltError(
+                f"The reward of transition {self.count} is {reward}. It must be finite."
+            )
         here = self._phi(state)
         there = here if terminated else self._phi(next_state)
         if not self._dimension:
@@ -141,7 +150,9 @@ class OnlineTD:
         block = (self.count - 1) // self._length
         table = Transitions.of(np.arange(size), size + np.arange(size), reward, terminated=ended)
         rows = np.vstack([here, there])
-        recursion = td_recursion(table, sparse.csr_array(rows) if self._tabular else rows, self.gamma)
+        recursion = td_recursion(
+            table, sparse.csr_array(rows) if self._tabular else rows, self.gamma
+        )
         # Each step is scaled by the features up to it, so that asking early changes nothing.
         gains = np.maximum.accumulate(np.maximum((here**2).sum(axis=1), self._gain))
         self._gain, k = gains[-1], np.arange(self.count - size, self.count, dtype=np.float64)
@@ -152,7 +163,12 @@ class OnlineTD:
         noise = dense(recursion.at(self._anchor)[:])
         self._noise += noise.T @ noise
         self._visits += here.sum(axis=0)
-        for total, part in ((self._a, a), (self._b, b), (self._sums, sums[0]), (self._lengths, size)):
+        for total, part in (
+            (self._a, a),
+            (self._b, b),
+            (self._sums, sums[0]),
+            (self._lengths, size),
+        ):
             total[block] += part
         if self.count == _BLOCKS * self._length:
             self._double()

@@ -46,17 +46,24 @@ def refitted(weights: Floats, a: Matrix, b: Floats, subspace: Floats) -> Floats:
     """The solution of Σ w (A θ + b) = 0 for each row of weights, within `subspace`."""
     matrices = (subspace.T @ (row @ a).reshape(len(subspace), -1) @ subspace for row in weights)
     targets = -weights @ b @ subspace
-    return np.array([np.linalg.solve(*pair) for pair in zip(matrices, targets, strict=True)]) @ subspace.T
+    return (
+        np.array([np.linalg.solve(*pair) for pair in zip(matrices, targets, strict=True)])
+        @ subspace.T
+    )
 
 
-def run_td(recursion: Recursion, theta: Floats, rows: Ints, sizes: Floats, cuts: Ints) -> tuple[Floats, Floats]:
+def run_td(
+    recursion: Recursion, theta: Floats, rows: Ints, sizes: Floats, cuts: Ints
+) -> tuple[Floats, Floats]:
     """The kernel's last θ on given transitions, and the sum of its iterates from each cut on."""
     iterates, dimension = Iterates(tables_of(recursion), theta, 1), len(theta)
     iterates.rearrange([0, None])
     values, sums = iterates.values[0, :, :dimension], []
     for first, stop in zip(cuts, [*cuts[1:], len(rows)], strict=True):
         values[1] = 0
-        iterates.consume(rows[None, first:stop].copy(), sizes[first:stop], np.arange(stop - first)[:, None])
+        iterates.consume(
+            rows[None, first:stop].copy(), sizes[first:stop], np.arange(stop - first)[:, None]
+        )
         sums.append((stop - first) * values[0] - values[1])
     return values[0].copy(), np.array(sums).reshape(-1, dimension)
 
@@ -65,7 +72,12 @@ class StoredLog:
     """`usable` marks the rows to learn from; `features` has a row for each of the log's states."""
 
     def __init__(
-        self, log: Log, usable: Bools, features: Matrix, gamma: float, schedule: Any = defaults.SCHEDULE
+        self,
+        log: Log,
+        usable: Bools,
+        features: Matrix,
+        gamma: float,
+        schedule: Any = defaults.SCHEDULE,
     ) -> None:
         self.log, self.usable, self.features, self.gamma = log, usable, features, gamma
         self._schedule, self.count = schedule, int(usable.sum())
@@ -83,7 +95,9 @@ class StoredLog:
             paid += np.bincount(cell, usable[rows] * log.reward[rows], len(example))
         cells = log.transitions(example)
         self._mean_reward = paid / np.maximum(counts, 1)
-        self._cells = dataclasses.replace(cells, reward=self._mean_reward, next_state=np.maximum(cells.next_state, 0))
+        self._cells = dataclasses.replace(
+            cells, reward=self._mean_reward, next_state=np.maximum(cells.next_state, 0)
+        )
         self._recursion = td_recursion(self._cells, features, gamma)
         self.field = MeanField(self._recursion, counts / self.count)
         try:
@@ -117,12 +131,16 @@ class StoredLog:
         return total
 
     def _sums_along_features(self, cuts: Ints, amounts: Any) -> Floats:
-        return dense(self._by_unit(cuts, amounts, self.log.state, len(self.log.labels)) @ self.features)
+        return dense(
+            self._by_unit(cuts, amounts, self.log.state, len(self.log.labels)) @ self.features
+        )
 
     @functools.cached_property
     def _units(self) -> tuple[Ints, Floats]:
         cuts, episodic = units.first_cuts(self.log)
-        influence = -self._sums_along_features(cuts, self._errors) @ self.field.inverse.T / self.count
+        influence = (
+            -self._sums_along_features(cuts, self._errors) @ self.field.inverse.T / self.count
+        )
         if episodic:
             return cuts, influence
         kept = units.longer_blocks(influence)
@@ -140,18 +158,26 @@ class StoredLog:
     @functools.cached_property
     def iid_covariance(self) -> Floats:
         size = len(self.log.labels)
-        squares = sum(np.bincount(self.log.state[r], self._errors(r) ** 2, size) for r in self._chunks())
+        squares = sum(
+            np.bincount(self.log.state[r], self._errors(r) ** 2, size) for r in self._chunks()
+        )
         noise = dense(self.features.T @ (sparse.diags_array(squares) @ self.features))
         return self.field.inverse @ noise @ self.field.inverse.T / self.count**2
 
     def refit(self, weights: Floats) -> Floats:
         dimension = len(self.lstd)
-        counts = self._by_unit(self.cuts, lambda r: self.usable[r] * 1.0, self._cell, len(self._cells))
+        counts = self._by_unit(
+            self.cuts, lambda r: self.usable[r] * 1.0, self._cell, len(self._cells)
+        )
         if not sparse.issparse(self.features):
-            limits.require_memory(3 * len(self.cuts) * dimension**2, "The bootstrap", "Use sandwich.")
+            limits.require_memory(
+                3 * len(self.cuts) * dimension**2, "The bootstrap", "Use sandwich."
+            )
         a = summed_a(self._recursion, counts)
         b = self._sums_along_features(self.cuts, lambda r: -self.log.reward[r] * self.usable[r])
-        return refitted(weights, a.toarray() if np.prod(a.shape) < 2**22 else a, b, self.field.subspace)
+        return refitted(
+            weights, a.toarray() if np.prod(a.shape) < 2**22 else a, b, self.field.subspace
+        )
 
     @functools.cached_property
     def iterates(self) -> tuple[Floats, Floats]:

@@ -35,6 +35,8 @@ def longer_blocks(influence: Floats) -> Ints:
     correlations = (scaled[1:] * scaled[:-1]).sum(axis=0)
     # The slowest column decides, less what chance alone would give the largest of them.
     chance = np.sqrt(2 * np.log(max(len(correlations), 1)) / count)
-    slowest = max(correlations.max(initial=0) - chance, correlations.mean() if len(correlations) else 0, 0)
+    slowest = max(
+        correlations.max(initial=0) - chance, correlations.mean() if len(correlations) else 0, 0
+    )
     merged = max(_CORRELATION_TIMES * 2 * slowest / (1 + 2 * slowest), min(count / 64, 3), 1)
     return even_cuts(count, max(int(count / merged), min(_FEWEST_BLOCKS, count)))

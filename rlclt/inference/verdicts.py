@@ -32,7 +32,9 @@ def status_of(comparison: Comparison) -> str:
 
 def _bias_is_real(comparison: Comparison) -> np.ndarray:
     errors = np.sqrt(comparison.variance[-1] / comparison.replicates)
-    return np.asarray(np.abs(comparison.mean[-1]) > critical(len(errors), comparison.replicates) * errors)
+    return np.asarray(
+        np.abs(comparison.mean[-1]) > critical(len(errors), comparison.replicates) * errors
+    )
 
 
 def critical(tests: int, replicates: int, chance: float = 0.01) -> float:

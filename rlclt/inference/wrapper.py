@@ -18,7 +18,9 @@ class TrackValues(gymnasium.Wrapper[Any, Any, Any, Any]):
     1
     """
 
-    def __init__(self, env: gymnasium.Env[Any, Any], gamma: float, features: Any = None, **options: Any) -> None:
+    def __init__(
+        self, env: gymnasium.Env[Any, Any], gamma: float, features: Any = None, **options: Any
+    ) -> None:
         super().__init__(env)
         if features is None:
             space = env.observation_space
@@ -28,7 +30,9 @@ class TrackValues(gymnasium.Wrapper[Any, Any, Any, Any]):
         self.td = OnlineTD(features, gamma, **options)
         self._observation: Any = None
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
         self._observation = copy.deepcopy(observation)
         return observation, info

@@ -108,15 +108,22 @@ def _consume(tables: Any, rows: Ints, state: Floats, steps: Step) -> None:
             update(tables, u64(rows[lane, k]), state, at, step)
 
 
+@inlined
+def add_direction(tables: layouts.SparseTerms, row: int, theta: Floats, total: Floats) -> None:
+    """Add A(e) θ + b(e) to `total`."""
+    basis = tables.basis
+    for part in range(tables.rank):
+        term = u64(row * tables.rank + part)
+        residual = sparse_residual(tables, term, theta, u64(0), u64(1))
+        along = tables.direction[term]
+        for entry in range(basis.bounds[along], basis.bounds[along + u64(1)]):
+            total[basis.columns[entry]] += residual * basis.values[entry]
+
+
 @kernel
 def directions(tables: layouts.SparseTerms, rows: Ints, theta: Floats) -> Floats:
     """A(e) θ + b(e) for each replicate's transition and θ."""
-    result, flat, basis = np.zeros_like(theta), theta.ravel(), tables.basis
+    result = np.zeros_like(theta)
     for lane in range(len(rows)):
-        for part in range(tables.rank):
-            term = u64(rows[lane] * tables.rank + part)
-            residual = sparse_residual(tables, term, flat, u64(lane * theta.shape[1]), u64(1))
-            along = tables.direction[term]
-            for entry in range(basis.bounds[along], basis.bounds[along + u64(1)]):
-                result[lane, basis.columns[entry]] += residual * basis.values[entry]
+        add_direction(tables, rows[lane], theta[lane], result[lane])
     return result

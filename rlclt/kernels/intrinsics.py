@@ -79,7 +79,9 @@ def total(_: Any, vector: Any) -> _Generated:
 def _fused(builder: Any, operands: Any) -> Any:
     kind = operands[0].type
     name = f"llvm.fma.v{kind.count}f64" if isinstance(kind, ir.VectorType) else "llvm.fma.f64"
-    declared = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * 3), name)
+    declared = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(kind, [kind] * 3), name
+    )
     return builder.call(declared, operands)
 
 
@@ -100,9 +102,13 @@ def add_twice(_: Any, array: Any, index: Any, scale: Any, first: Any, second: An
             half = builder.insert_element(kind(ir.Undefined), low, ir.IntType(32)(0))
             return builder.insert_element(half, high, ir.IntType(32)(1))
 
-        address = builder.bitcast(_address(context, builder, signature, arguments), kind.as_pointer())
+        address = builder.bitcast(
+            _address(context, builder, signature, arguments), kind.as_pointer()
+        )
         operands = [both(arguments[2], arguments[2]), both(*arguments[3:])]
-        builder.store(_fused(builder, [*operands, builder.load(address, align=8)]), address, align=8)
+        builder.store(
+            _fused(builder, [*operands, builder.load(address, align=8)]), address, align=8
+        )
         return context.get_dummy_value()
 
     return types.none(array, types.uint64, *[types.float64] * 3), generate
@@ -116,7 +122,9 @@ def from_index(_: Any, array: Any, index: Any) -> _Generated:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         view = context.make_array(signature.args[0])(context, builder, arguments[0])
         moved = builder.gep(view.data, [arguments[1]])
-        view.data = builder.asm(ir.FunctionType(moved.type, [moved.type]), "", "=r,0", [moved], False)
+        view.data = builder.asm(
+            ir.FunctionType(moved.type, [moved.type]), "", "=r,0", [moved], False
+        )
         view.meminfo = view.meminfo.type(None)  # a borrowed view: nothing to count or to free
         return view._getvalue()
 
@@ -135,7 +143,9 @@ def look_up(_: Any, table: Any, cursors: Any, words: Any, shift: Any, rows: Any)
         narrow, wide, flags = (ir.VectorType(ir.IntType(bits), GATHER) for bits in (32, 64, 1))
 
         def address(position: int, kind: Any) -> Any:
-            array = context.make_array(signature.args[position])(context, builder, arguments[position])
+            array = context.make_array(signature.args[position])(
+                context, builder, arguments[position]
+            )
             return builder.bitcast(array.data, kind.as_pointer())
 
         def every(kind: Any, value: int) -> Any:
@@ -147,7 +157,9 @@ def look_up(_: Any, table: Any, cursors: Any, words: Any, shift: Any, rows: Any)
 
         old = builder.load(address(1, narrow), align=4)
         shifted = builder.lshr(builder.load(address(2, wide), align=8), spread(arguments[3]))
-        index = builder.add(old, builder.and_(builder.trunc(shifted, narrow), every(narrow, 0xFFFF)))
+        index = builder.add(
+            old, builder.and_(builder.trunc(shifted, narrow), every(narrow, 0xFFFF))
+        )
         base = address(0, ir.IntType(32))
         pointers = builder.gep(base, [index], source_etype=ir.IntType(32))
         pointers.type = ir.VectorType(base.type, GATHER)  # llvmlite does not infer a vector here
@@ -187,4 +199,6 @@ def unlikely(_: Any, condition: Any) -> _Generated:
 
 @intrinsic
 def times(_: Any, left: Any, right: Any) -> _Generated:
-    return _VECTOR(_VECTOR, _VECTOR), lambda context, builder, _, arguments: builder.fmul(*arguments)
+    return _VECTOR(_VECTOR, _VECTOR), lambda context, builder, _, arguments: builder.fmul(
+        *arguments
+    )

@@ -127,7 +127,9 @@ def tables_of(recursion: Recursion) -> Tables:
     entries = int(lengths.max())
     if 8 * entries >= width:
         starts = np.arange(len(lengths)) * width
-        return DensePairs(_pointing(pairs, starts), _dense_rows(basis, width), _short(width // WIDTH, 4))
+        return DensePairs(
+            _pointing(pairs, starts), _dense_rows(basis, width), _short(width // WIDTH, 4)
+        )
     filled = np.arange(entries) < lengths[:, None]
     columns, values = np.zeros(filled.shape, np.uint32), np.zeros(filled.shape)
     columns[filled], values[filled] = 2 * basis.indices, basis.data

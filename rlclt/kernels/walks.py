@@ -15,8 +15,8 @@ import numpy as np
 from rlclt.base.types import Array, Floats, Ints
 from rlclt.chains.chain import Chain
 from rlclt.kernels.compiling import inlined, kernel, u64
-from rlclt.kernels.streams import mix, replicate_keys, step_key
 from rlclt.kernels.intrinsics import GATHER, from_index, look_up, trailing_zeros, unlikely
+from rlclt.kernels.streams import mix, replicate_keys, step_key
 
 LANES = 32
 """Replicates that advance together, so that each one's latency hides behind the others' work."""

@@ -89,7 +89,9 @@ class Job:
         sampled = [plan.weights(k, plan.horizon), () if plan.stateful else plan.step_sizes(k - 1)]
         specs = (plan.schedule_spec, plan.averaging.spec, str(self.seed))
         digest = hashlib.sha256()
-        for leaf in _leaves((self.walk, self.tables, plan.checkpoints, plan.theta0, specs, *sampled)):
+        for leaf in _leaves(
+            (self.walk, self.tables, plan.checkpoints, plan.theta0, specs, *sampled)
+        ):
             digest.update(np.asarray(leaf).tobytes())
         return digest.hexdigest()
 

@@ -21,15 +21,21 @@ def feature_matrix(chain: Chain, features: Any) -> tuple[Matrix, str, Plugin | N
     return features_for(features, chain.model.observations, chain.kept, states_of(chain))
 
 
-def features_for(features: Any, labels: Array, kept: Ints, states: States) -> tuple[Matrix, str, Plugin | None]:
+def features_for(
+    features: Any, labels: Array, kept: Ints, states: States
+) -> tuple[Matrix, str, Plugin | None]:
     """Φ for the observations labels[kept], whose positions are `states`."""
     if names_code(features):
         features = import_object(features)
     if names_file(features):
         from rlclt.chains.state_tables import read_features
 
-        return _checked(read_features(features, labels, kept), len(labels), kept), str(features), None
-    if isinstance(features, str) or hasattr(features, "encode"):
+        return (
+            _checked(read_features(features, labels, kept), len(labels), kept),
+            str(features),
+            None,
+        )
+    if isinstance(features, str | Plugin) or hasattr(features, "encode"):
         plugin = Plugin.resolve("features", features)
         with plugin.blamed():
             matrix = plugin.instance.encode(states)
@@ -38,7 +44,10 @@ def features_for(features: Any, labels: Array, kept: Ints, states: States) -> tu
         return _checked(matrix, len(labels), kept), plugin.spec, plugin if plugin.given else None
     if callable(features):
         with Plugin("features", "callable", features).blamed():
-            rows = [features(state) for state in labels[kept].tolist()]
+            rows = [
+                features(state)
+                for state in (labels[kept] if labels.ndim == 2 else labels[kept].tolist())
+            ]
         return _checked(rows, len(labels), kept), "callable", None
     return _checked(features, len(labels), kept), "array", None
 

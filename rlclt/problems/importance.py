@@ -15,7 +15,9 @@ def importance_ratios(chain: Chain, target: Any, gamma: float) -> tuple[Floats, 
 
     model, table = chain.model, chain.transitions
     if model.policy is None or model.dynamics is None:
-        raise RlcltError("A target policy needs a chain with actions. Build it from an environment.")
+        raise RlcltError(
+            "A target policy needs a chain with actions. Build it from an environment."
+        )
     wanted = policy_table(target, Context.of(model, gamma))
     behaviour, evaluated = model.policy[chain.kept], wanted.probabilities[chain.kept]
     for state in np.flatnonzero(~evaluated.any(axis=1)):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rlclt.base import limits
-from rlclt.base.checks import as_count, as_distribution
+from rlclt.base.checks import as_count, as_distribution, as_number
 from rlclt.base.errors import RlcltError, unknown_name
 from rlclt.base.types import Floats, Ints
 from rlclt.chains.chain import Chain
@@ -47,6 +47,8 @@ class Plan:
     on_visits: bool = False
     start_choice: Any = None
     """The start as it was given."""
+    times: float = 1.0
+    """A factor on every step, as `times=` in any schedule's spec asks for."""
 
     @classmethod
     def resolve(
@@ -61,7 +63,7 @@ class Plan:
         if not isinstance(problem, Problem):
             raise RlcltError("This needs a Problem. Make one with Problem(chain, gamma=...).")
         points = as_checkpoints(checkpoints)
-        schedule, on_visits = _split_clock(schedule)
+        schedule, on_visits, times = _common_options(schedule)
         if on_visits and not (problem.tabular and problem.dimension == len(problem.chain)):
             raise RlcltError(
                 "The visit clock needs tabular TD(0): with shared parameters it would reweigh "
@@ -76,6 +78,7 @@ class Plan:
             start_distribution(problem.chain, start),
             on_visits,
             start,
+            times,
         )
         if plan.on_visits and plan.stateful:
             raise RlcltError(f"{plan.schedule.name} keeps its own clock. Leave out clock=visits.")
@@ -102,10 +105,11 @@ class Plan:
     def schedule_spec(self) -> str:
         """The schedule with its resolved numbers, to record or to paste into `--schedule`."""
         spec = self.schedule.spec
-        return f"{spec}{',' if ':' in spec else ':'}clock=visits" if self.on_visits else spec
+        common = ["clock=visits"] * self.on_visits + [f"times={self.times}"] * (self.times != 1)
+        return f"{spec}{',' if ':' in spec else ':'}{','.join(common)}" if common else spec
 
     def step_sizes(self, k: Any) -> Floats:
-        return self.schedule.nonnegative("step_sizes", np.asarray(k, dtype=np.float64))
+        return self.times * self.schedule.nonnegative("step_sizes", np.asarray(k, dtype=np.float64))
 
     def rule_start(self, replicates: int) -> Any:
         return self.schedule.call("start", replicates, len(self.theta0))
@@ -115,10 +119,12 @@ class Plan:
         with self.schedule.blamed():
             steps = np.asarray(self.schedule.instance.steps(memory, k, direction), np.float64)
         if steps.shape not in (direction.shape, (len(direction), 1)):
-            raise self.schedule.fault(f"returned steps of shape {steps.shape} for {direction.shape}")
+            raise self.schedule.fault(
+                f"returned steps of shape {steps.shape} for {direction.shape}"
+            )
         if not steps.min() >= 0 and (~(steps >= 0) & (np.abs(direction) < 1e100)).any():
             raise self.schedule.fault(f"returned a step that is negative or NaN at k = {k}")
-        return steps
+        return self.times * steps
 
     def weights(self, k: Any, n: int) -> Floats:
         """The unnormalised weights of θ_k in the estimate at n."""
@@ -200,17 +206,21 @@ def start_distribution(chain: Chain, start: Any) -> Floats:
     return as_distribution(start, len(chain), "The start, over the kept states,")
 
 
-def _split_clock(schedule: Any) -> tuple[Any, bool]:
+def _common_options(schedule: Any) -> tuple[Any, bool, float]:
+    """The schedule apart from the options that every spec takes: `clock` and `times`."""
     if isinstance(schedule, OnVisits):
-        return schedule.schedule, True
+        inner, _, times = _common_options(schedule.schedule)
+        return inner, True, times
     if not isinstance(schedule, str):
-        return schedule, False
+        return schedule, False, 1.0
     spec = Spec.parse(schedule)
     options = dict(spec.options)
-    clock = options.pop("clock", "steps")
+    clock, times = options.pop("clock", "steps"), as_number(options.pop("times", 1), "times")
     if clock not in CLOCKS:
         raise unknown_name("clock", clock, CLOCKS)
-    return Spec(spec.name, options), clock == "visits"
+    if times <= 0:
+        raise RlcltError(f"times must be above 0, not {times}.")
+    return Spec(spec.name, options), clock == "visits", times
 
 
 def _breakpoints(plugin: Plugin, n: int) -> list[int]:

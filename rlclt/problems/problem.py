@@ -69,7 +69,9 @@ class Problem:
                 "target. Use the algorithm off-policy-td0, gtd2 or tdc."
             )
         if target is not None:
-            self.ratios, self.target, self.settings["target"] = importance_ratios(chain, target, self.gamma)
+            self.ratios, self.target, self.settings["target"] = importance_ratios(
+                chain, target, self.gamma
+            )
         ratios = np.ones(len(chain.transitions)) if self.ratios is None else self.ratios
         task = Task(chain.transitions, self.features, self.gamma, ratios)
         self.recursion: Recursion = self.algorithm.call("recursion", task)
@@ -84,18 +86,7 @@ class Problem:
         table = chain.transitions
         if b.ndim != 2 or a.shape != (*b.shape, b.shape[1]) or not b.size:
             raise RlcltError(f"A must be (X, d, d) and b (X, d), not {a.shape} and {b.shape}.")
-        observations = len(chain.model.observations)
-        if len(b) == len(chain):
-            rows = table.state
-        elif len(b) == observations != len(table):
-            rows = chain.kept[table.state]
-        elif len(b) == len(table) != observations:
-            rows = np.arange(len(table))
-        else:
-            raise RlcltError(
-                f"A and b have {len(b)} rows. Give one for each of the {len(chain)} kept states, "
-                f"or for each of the {len(table)} rows of chain.transitions."
-            )
+        rows = chain.rows_for(len(b), "A and b")
         limits.require_memory(len(table) * a[0].size, "A by transition", "Use fewer parameters.")
         return cls.from_recursion(chain, Recursion.from_arrays(a[rows], b[rows]), sampling=sampling)
 

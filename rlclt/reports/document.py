@@ -30,6 +30,13 @@ class Table:
     brief: bool = True
     """Whether the terminal shows it too."""
 
+    @classmethod
+    def of(
+        cls, title: str, columns: Mapping[str, list[str]], note: str = "", brief: bool = True
+    ) -> "Table":
+        rows = [list(row) for row in zip(*columns.values(), strict=True)]
+        return cls(title, list(columns), rows, note, brief)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Document:

@@ -64,7 +64,7 @@ class Folder:
         """All files are made before any is written, and result.json goes last."""
         from rlclt.reports import figures, html
 
-        files = {f"figures/{name}.png": image for name, image in figures.pngs(document).items()}
+        files = {f"figures/{name}.png": image for name, image in figures.images(document).items()}
         files[REPORT] = html.page([document]).encode()
         if document.frame:
             files[TABLE] = csv_of(document.frame).encode()
@@ -88,7 +88,9 @@ class Folder:
         from rlclt.reports import figures
 
         with suppress(OSError, ValueError, KeyError, TypeError):
-            return list(figures.of_kind(json.loads((self.path / storage.RESULT).read_bytes())["kind"]))
+            return list(
+                figures.of_kind(json.loads((self.path / storage.RESULT).read_bytes())["kind"])
+            )
         return []
 
 
@@ -100,7 +102,9 @@ def claimed(path: str | Path, overwrite: bool = False) -> Iterator[Folder]:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire(blocking=False)
     except filelock.Timeout as error:
-        raise RlcltError(f"Another run is using {folder}. Wait, or choose another folder.") from error
+        raise RlcltError(
+            f"Another run is using {folder}. Wait, or choose another folder."
+        ) from error
     except OSError as error:
         raise RlcltError(f"Cannot write to {folder}: {error.strerror}. Choose another.") from error
     try:

@@ -25,9 +25,13 @@ _MOST_ROWS = 500
 @functools.cache
 def _template(name: str) -> jinja2.Template:
     loader = jinja2.PackageLoader("rlclt.reports", "templates")
-    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
+    )
     environment.filters["text"] = printable
-    environment.filters["uri"] = lambda png: "data:image/png;base64," + base64.b64encode(png).decode()
+    environment.filters["uri"] = lambda png: (
+        "data:image/png;base64," + base64.b64encode(png).decode()
+    )
     environment.globals["most_rows"] = _MOST_ROWS
     return environment.get_template(name)
 
@@ -46,7 +50,10 @@ def page(documents: Sequence[Document], labels: Sequence[str] = ()) -> str:
 def fragment(document: Document) -> str:
     """The verdict, the first figure and the short tables, for a notebook."""
     first = list(figures.available(document).items())[:1]
-    images = [(drawing.__doc__, figures.png(functools.partial(drawing, document), dpi=90)) for _, drawing in first]
+    images = [
+        (drawing.__doc__, figures.image(functools.partial(drawing, document), dpi=90))
+        for _, drawing in first
+    ]
     return _template("notebook.html").render(document=document, images=images)
 
 
@@ -58,13 +65,17 @@ def _section(document: Document) -> dict[str, Any]:
         shown = comparisons.shown_checkpoints(document)
         for place in np.unique(np.linspace(0, len(shown) - 1, _MOST_FRAMES).round().astype(int)):
             paints = [functools.partial(d, document, checkpoint=shown[place]) for d in moving]
-            images = [figures.png(paint, size=(4.2, 3.4), dpi=100) for paint in paints]
+            images = [figures.image(paint, size=(4.2, 3.4), dpi=100) for paint in paints]
             n = text.count(document.data["checkpoints"][shown[place]])
-            frames.append((n, [(d.__doc__, image) for d, image in zip(moving, images, strict=True)]))
-    still = figures.pngs(document)
+            frames.append(
+                (n, [(d.__doc__, image) for d, image in zip(moving, images, strict=True)])
+            )
+    still = figures.images(document)
     return {
         "document": document,
-        "images": [(drawings[name].__doc__, png) for name, png in still.items() if name not in _MOVING],
+        "images": [
+            (drawings[name].__doc__, png) for name, png in still.items() if name not in _MOVING
+        ],
         "frames": frames,
         "settings": {key: _brief(value) for key, value in plain(document.settings).items()},
         "experiment": experiment_text(document) if document.experiment else None,
@@ -79,12 +90,16 @@ def _brief(value: Any) -> str:
 def _comparison(documents: Sequence[Document], labels: Sequence[str]) -> dict[str, Any]:
     settings = [plain(document.settings) for document in documents]
     keys = [key for each in settings for key in each]
-    differing = [k for k in dict.fromkeys(keys) if any(s.get(k) != settings[0].get(k) for s in settings)]
+    differing = [
+        k for k in dict.fromkeys(keys) if any(s.get(k) != settings[0].get(k) for s in settings)
+    ]
     rows = [["verdict", *(document.verdict.status for document in documents)]]
     rows += [[key, *(_brief(each.get(key, "–")) for each in settings)] for key in differing]
-    measured = [pair for pair in zip(documents, labels, strict=True) if pair[0].kind in ("run", "clt")]
+    measured = [
+        pair for pair in zip(documents, labels, strict=True) if pair[0].kind in ("run", "clt")
+    ]
     images = []
     if len(measured) > 1:
         paint = functools.partial(comparisons.overlay, *zip(*measured, strict=True))
-        images.append(("The results' distances, on one pair of axes.", figures.png(paint)))
+        images.append(("The results' distances, on one pair of axes.", figures.image(paint)))
     return {"table": Table("Where the results differ", ["", *labels], rows), "images": images}

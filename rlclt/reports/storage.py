@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import io
 import json
+import re
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -27,18 +28,35 @@ def as_dict(document: Document) -> dict[str, Any]:
 
 
 def encode(document: Document) -> dict[str, bytes]:
-    """The two files, by name."""
+    """The files by name, with result.json last."""
     typed = dict(_arrays_in({"data": document.data, "frame": document.frame}))
-    buffer = io.BytesIO()
-    np.savez_compressed(buffer, allow_pickle=False, **typed, **document.arrays)
+    packed = _packed(typed | dict(document.arrays))
     stored = {
         "tables": [dataclasses.asdict(table) for table in document.tables],
-        "frame": {name: None if f"frame/{name}" in typed else column for name, column in document.frame.items()},
+        "frame": {
+            name: None if f"frame/{name}" in typed else column
+            for name, column in document.frame.items()
+        },
         "experiment": document.experiment,
-        "arrays_sha256": hashlib.sha256(buffer.getvalue()).hexdigest(),
+        "arrays_sha256": hashlib.sha256(packed).hexdigest(),
     }
     text = json.dumps(as_dict(document) | {"stored": plain(stored)}, allow_nan=False)
-    return {ARRAYS: buffer.getvalue(), RESULT: text.encode()}
+    return {**_inputs(document), ARRAYS: packed, RESULT: text.encode()}
+
+
+def _packed(arrays: Mapping[str, Array]) -> bytes:
+    buffer = io.BytesIO()
+    np.savez_compressed(buffer, allow_pickle=False, **arrays)
+    return buffer.getvalue()
+
+
+def _inputs(document: Document) -> dict[str, bytes]:
+    """An array named problem-1.npz/x is also written as x in that file, for the experiment."""
+    files: dict[str, dict[str, Array]] = {}
+    for name, array in document.arrays.items():
+        if found := re.fullmatch(r"(problem-\d+\.npz)/(.+)", name):
+            files.setdefault(found[1], {})[found[2]] = array
+    return {file: _packed(arrays) for file, arrays in files.items()}
 
 
 def _arrays_in(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Array]]:

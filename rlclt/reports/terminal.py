@@ -1,5 +1,7 @@
 """A document on the terminal."""
 
+import sys
+
 from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
@@ -9,10 +11,16 @@ from rlclt.reports.document import Document, Table
 from rlclt.reports.escaping import printable
 
 _MOST_ROWS = 40
+_PIPE_WIDTH = 120
 _SHOWN_SETTINGS = (
     *("policy", "gamma", "features", "algorithm", "sampling", "schedule", "averaging"),
     *("method", "replicates", "seed"),
 )
+
+
+def console() -> Console:
+    """Standard output. A file or a pipe has no width of its own, so its rows are kept whole."""
+    return Console() if sys.stdout.isatty() else Console(width=_PIPE_WIDTH)
 
 
 def show(document: Document, console: Console) -> None:
@@ -25,14 +33,19 @@ def show(document: Document, console: Console) -> None:
         if table.brief:
             show_table(table, console)
     verdict = document.verdict
-    console.print(Text.assemble("\n", (f"{verdict.status}: ", "bold"), printable(verdict.text)))
+    console.print(
+        Text.assemble("\n", (f"{verdict.status}: ", "bold"), printable(verdict.text)),
+        soft_wrap=not console.is_terminal,
+    )
 
 
 def show_table(table: Table, console: Console) -> None:
     drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, column in enumerate(table.columns):
         wordy = any(sum(map(str.isalpha, row[index])) > 3 for row in table.rows[:_MOST_ROWS])
-        drawn.add_column(Text(printable(column)), justify="left" if wordy else "right", overflow="fold")
+        drawn.add_column(
+            Text(printable(column)), justify="left" if wordy else "right", overflow="fold"
+        )
     for row in table.rows[:_MOST_ROWS]:
         drawn.add_row(*(Text(printable(cell)) for cell in row))
     console.print(Text("\n" + printable(table.title), style="bold"))

@@ -66,14 +66,20 @@ class Case:
         status = verdicts.status_of(comparison)
         if status == "calibrated":
             return Verdict(status, self._calibrated())
-        if status == "too-early" and not self.steps_known and verdicts.bias_has_stalled(comparison, reference.scale):
+        if (
+            status == "too-early"
+            and not self.steps_known
+            and verdicts.bias_has_stalled(comparison, reference.scale)
+        ):
             return Verdict(
                 "biased",
                 f"These runs do not centre on θ*. {self._finding()} The bias has stopped shrinking, "
                 "while the spread has not. A constant step does that, and so does a bug: check γ, the "
                 "policy, and that a terminated transition bootstraps from nothing.",
             )
-        return Verdict(status, f"{self._finding()} {self._cause(status)} {self._remedy(status)}".strip())
+        return Verdict(
+            status, f"{self._finding()} {self._cause(status)} {self._remedy(status)}".strip()
+        )
 
     def _biased(self) -> Verdict | None:
         size = ""
@@ -81,15 +87,20 @@ class Case:
             with suppress(RlcltError):
                 if forecasting.size_of(self.problem, second=False) < 30_000:
                     step = float(self.plan.step_sizes([1e15])[0])
-                    bias = self.problem.recursion.readout @ forecasting.constant_step_bias(self.problem, step)
+                    bias = self.problem.recursion.readout @ forecasting.constant_step_bias(
+                        self.problem, step
+                    )
                     if np.abs(bias).max() < 1e-9 * np.sqrt(self.limit.value_variances.max()):
                         return None
                     worst = int(np.argmax(np.abs(bias)))
-                    size = f" Here it is exactly {bias[worst]:.3g}, for {self.problem.name_of(worst)}."
+                    size = (
+                        f" Here it is exactly {bias[worst]:.3g}, for {self.problem.name_of(worst)}."
+                    )
         return Verdict(
             "biased",
             f"This schedule never centres on θ*. {self.reference.description}.{size} Use steps that "
-            "decay, as --schedule auto does" + (", or cancel the bias with rlclt.extrapolate." if self.plan.decay == 0 else "."),
+            "decay, as --schedule auto does"
+            + (", or cancel the bias with rlclt.extrapolate." if self.plan.decay == 0 else "."),
         )
 
     def _calibrated(self) -> str:
@@ -97,7 +108,11 @@ class Case:
         shares = (np.nanmin(comparison.coverage[-1]), np.nanmax(comparison.coverage[-1]))
         low, high = (text.percent(share, comparison.replicates) for share in shares)
         needed = self.prediction and self.prediction.steps_needed
-        since = f" By the forecast, about n = {text.roughly(needed)} steps are needed for that." if needed else ""
+        since = (
+            f" By the forecast, about n = {text.roughly(needed)} steps are needed for that."
+            if needed
+            else ""
+        )
         return (
             f"At n = {text.count(self.plan.horizon)} the limit's 95% intervals can be trusted: every state's "
             f"coverage is from {low} to {high}, within 2 points of 95% given sampling error.{since}"
@@ -121,7 +136,10 @@ class Case:
         if not self.steps_known or plan.data_dependent or problem.dimension > _MOST_FOR_TRANSIENT:
             return None
         try:
-            left = problem.recursion.readout @ forecasting.initial_transient(problem, plan.at([plan.horizon]))[0]
+            left = (
+                problem.recursion.readout
+                @ forecasting.initial_transient(problem, plan.at([plan.horizon]))[0]
+            )
         except RlcltError:
             return None
         worst = self.comparison.worst[-1]
@@ -146,9 +164,13 @@ class Case:
             if status == "converging":
                 return "Take more steps."
             schedule, averaging = _SHRINK_THE_STEPS
-            schedule += ",clock=visits" * (self.problem.tabular and self.problem.dimension == len(self.problem.chain))
+            schedule += ",clock=visits" * (
+                self.problem.tabular and self.problem.dimension == len(self.problem.chain)
+            )
             tried = self.plan.averaging.name == averaging and self.plan.on_visits
-            return "Take many more steps" + ("." if tried else f", and try --schedule {schedule} --averaging {averaging}.")
+            return "Take many more steps" + (
+                "." if tried else f", and try --schedule {schedule} --averaging {averaging}."
+            )
         return f"{self.prediction.sentence()}{self._better_plan(self.prediction)}"
 
     def _better_plan(self, current: Prediction) -> str:
@@ -156,7 +178,14 @@ class Case:
         if best <= 4 * self.plan.horizon:
             return ""
         for schedule, averaging in (_FORGET_THE_START, _SHRINK_THE_STEPS):
-            plan = Plan.resolve(self.problem, [self.plan.horizon], schedule, averaging, self.plan.theta0, self.plan.start)
+            plan = Plan.resolve(
+                self.problem,
+                [self.plan.horizon],
+                schedule,
+                averaging,
+                self.plan.theta0,
+                self.plan.start,
+            )
             other = predict(self.problem, plan, self.limit, rough=True)
             if other and other.steps_needed and other.steps_needed < best / 2:
                 best, flags = other.steps_needed, f"--schedule {schedule} --averaging {averaging}"

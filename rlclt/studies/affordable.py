@@ -7,14 +7,15 @@ import numpy as np
 
 from rlclt.base import text
 from rlclt.base.errors import RlcltError
-from rlclt.base.types import Ints
 from rlclt.exact import forecasting
 from rlclt.exact.asymptotics import Limit
 from rlclt.exact.forecasting import Forecast
 from rlclt.exact.outlook import Outlook, outlook_of
 from rlclt.exact.references import reference_for
+from rlclt.inference.verdicts import TOLERANCE
 from rlclt.problems.plan import Plan
 from rlclt.problems.problem import Problem
+from rlclt.studies.checkpoints import log_grid, once_averaging
 
 HORIZON = 10**12
 SECOND_MOMENTS = 12_000
@@ -26,7 +27,7 @@ _FIRST_MOMENTS = 30_000
 class Prediction:
     forecast: Forecast
     outlook: Outlook
-    tolerance: float = 0.02
+    tolerance: float = TOLERANCE
 
     @property
     def complete(self) -> bool:
@@ -39,7 +40,9 @@ class Prediction:
     def sentence(self) -> str:
         basis = "By the exact forecast" if self.complete else "Going by the exact bias alone"
         if self.steps_needed is None:
-            return f"{basis}, more than n = {text.count(self.forecast.plan.horizon)} steps are needed."
+            return (
+                f"{basis}, more than n = {text.count(self.forecast.plan.horizon)} steps are needed."
+            )
         if self.steps_needed == self.forecast.checkpoints[0]:
             return f"{basis}, n = {text.count(self.steps_needed)} steps or fewer are needed."
         return f"{basis}, about n = {text.roughly(self.steps_needed)} steps are needed."
@@ -57,26 +60,22 @@ class Prediction:
         }
 
 
-def log_grid(first: float, last: float, per_decade: int) -> Ints:
-    """Round numbers of steps, evenly spaced on a log axis, from about `first` to `last`."""
-    exponents = np.arange(np.ceil(np.log10(first) * per_decade - 1e-9), np.log10(last) * per_decade - 0.25)
-    points = [float(f"{10 ** (exponent / per_decade):.2g}") for exponent in exponents]
-    return np.unique(np.array([*points, last]).round().astype(np.int64))
-
-
-def prediction_of(problem: Problem, plan: Plan, limit: Limit, **options: Any) -> Prediction:
-    forecast = forecasting.forecast_plan(problem, plan, **options)
-    return Prediction(forecast, outlook_of(forecast, reference_for(problem, plan, limit), problem.recursion.readout))
-
-
 def predict(problem: Problem, plan: Plan, limit: Limit, rough: bool = False) -> Prediction | None:
     """The forecast at the plan's checkpoints and beyond, or None if it is not to be had."""
-    if plan.data_dependent or forecasting.size_of(problem, second=False) * problem.chain.period > _FIRST_MOMENTS:
+    if (
+        plan.data_dependent
+        or forecasting.size_of(problem, second=False) * problem.chain.period > _FIRST_MOMENTS
+    ):
         return None
-    beyond = log_grid(1.5 * plan.horizon, HORIZON, 2) if plan.horizon < HORIZON / 2 else np.zeros(0, int)
+    beyond = (
+        log_grid(1.5 * plan.horizon, HORIZON, 2) if plan.horizon < HORIZON / 2 else np.zeros(0, int)
+    )
     points = log_grid(1e3, 1e10, 2) if rough else np.append(plan.checkpoints, beyond)
     most = SECOND_MOMENTS / problem.chain.period
     try:
-        return prediction_of(problem, plan.at(points), limit, most_second_moments=most, tolerance=1e-2)
+        plan = once_averaging(plan.at(points))
+        forecast = forecasting.forecast_plan(problem, plan, most, tolerance=1e-2)
+        reference = reference_for(problem, plan, limit)
+        return Prediction(forecast, outlook_of(forecast, reference, problem.recursion.readout))
     except RlcltError:
         return None

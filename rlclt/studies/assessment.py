@@ -88,25 +88,52 @@ class Assessment:
         comparison, described = self.comparison(clouds), describe(problem, self.limit)
         comparable = comparison.law is not None and not self.limit.degenerate and all(clouds)
         prediction = predict(problem, plan, self.limit) if forecast and comparable else None
-        case = Case(problem, plan, self.limit, reference, comparison, sample.diverged, prediction, self.steps_known)
+        case = Case(
+            problem,
+            plan,
+            self.limit,
+            reference,
+            comparison,
+            sample.diverged,
+            prediction,
+            self.steps_known,
+        )
         verdict = case.verdict()
-        data, arrays = measured.data_of(comparison, reference, clouds, problem.recursion.readout, problem.name_of)
-        data |= {"diverged": sample.diverged, "forecast": prediction and prediction.data(), "split": None}
+        data, arrays = measured.data_of(
+            comparison, reference, clouds, problem.recursion.readout, problem.name_of
+        )
+        data |= {
+            "diverged": sample.diverged,
+            "forecast": prediction and prediction.data(),
+            "split": None,
+        }
         tables = measured.tables_of(comparison, reference)
         if prediction and comparison.law:
             data["split"], table = self._split(clouds, comparison.law, prediction)
             tables.append(table)
-        last = measured.state_columns(comparison, slice(2_000), -1) | {"rmse": [f"{e:.2g}" for e in data["rmse"][-1, :2_000]]}
-        tables.append(states_table(problem, described.data, last, False, f"At n = {text.count(plan.horizon)}."))
+        last = measured.state_columns(comparison, slice(2_000), -1) | {
+            "rmse": [f"{e:.2g}" for e in data["rmse"][-1, :2_000]]
+        }
+        tables.append(
+            states_table(
+                problem, described.data, last, False, f"At n = {text.count(plan.horizon)}."
+            )
+        )
 
         options = self._options()
         if self.own_runs:
             arrays["estimates"] = sample.estimates
-            options = {key: value for key, value in options.items() if key != "replicates"} | {"runs": ARRAYS}
+            options = {key: value for key, value in options.items() if key != "replicates"} | {
+                "runs": ARRAYS
+            }
         plugins = (plan.schedule, plan.averaging, *self.metrics.values())
-        stored, experiment, notices = experiment_of("compare" if self.own_runs else "run", problem, options, *plugins)
+        stored, experiment, notices = experiment_of(
+            "compare" if self.own_runs else "run", problem, options, *plugins
+        )
         if prediction and not prediction.complete:
-            notices.append("The forecast here has the exact bias only; `rlclt forecast` takes longer, and may add the covariance.")
+            notices.append(
+                "The forecast here has the exact bias only; `rlclt forecast` takes longer, and may add the covariance."
+            )
         return Result(
             "run",
             f"{'Your runs' if self.own_runs else 'The error'} on {problem.settings['source']}",
@@ -120,23 +147,39 @@ class Assessment:
             experiment,
         )
 
-    def _split(self, clouds: list[Cloud | None], law: Gaussian, prediction: Prediction) -> tuple[dict[str, Any], Table]:
+    def _split(
+        self, clouds: list[Cloud | None], law: Gaussian, prediction: Prediction
+    ) -> tuple[dict[str, Any], Table]:
         """Bias and covariance come from the forecast; shape is what is left once both are fitted."""
         count, points = len(clouds), self.plan.checkpoints
         # The shape needs less precision than the rates do, and has a floor at each checkpoint.
         metric = Plugin.resolve("metric", f"{defaults.DISTANCE}:directions=16")
         fewer = [c and dataclasses.replace(c, count=min(c.count, 8_192)) for c in clouds]
         readout = np.zeros((1, self.problem.dimension))
-        shape = compare_clouds(points, fewer, min(self.replicates, 8_192), None, readout, {"shape": metric}, self.seed).curves["shape"]
+        shape = compare_clouds(
+            points, fewer, min(self.replicates, 8_192), None, readout, {"shape": metric}, self.seed
+        ).curves["shape"]
         mismatch = prediction.outlook.bures[:count]
         if not prediction.complete:
             mismatch = np.array([bures(c.mean_and_covariance()[1], law.root) for c in clouds if c])
         bias = prediction.outlook.w1_lower[:count]
         rows = [
-            [text.count(n), f"{b:.3g}", f"{m:.3g}", text.with_interval(d.value, d.low, d.high), f"{d.floor:.2g}"]
+            [
+                text.count(n),
+                f"{b:.3g}",
+                f"{m:.3g}",
+                text.with_interval(d.value, d.low, d.high),
+                f"{d.floor:.2g}",
+            ]
             for n, b, m, d in zip(points, bias, mismatch, shape.distances, strict=True)
             if d
         ]
         note = "Bias is ‖scaled mean‖, covariance the Bures distance, and shape the sliced W₁ to the sample's own Gaussian."
-        table = Table("What the distance is made of", ["n", "bias", "covariance", "shape", "floor"], rows, note, False)
+        table = Table(
+            "What the distance is made of",
+            ["n", "bias", "covariance", "shape", "floor"],
+            rows,
+            note,
+            False,
+        )
         return {"bias": bias, "covariance": mismatch, "shape": measured.curve_data(shape)}, table

@@ -25,7 +25,9 @@ def with_cross_check(result: Result, problem: Problem, theirs: Sample, budget: f
     plan, readout = theirs.plan, problem.recursion.readout
     affordable = int(budget / (plan.horizon * Job.of(problem, plan, 0).cost))
     if affordable < _REPLICATES[0]:
-        notice = "The runs are too long to be checked against the kernel's within the default budget."
+        notice = (
+            "The runs are too long to be checked against the kernel's within the default budget."
+        )
         return dataclasses.replace(result, notices=[*result.notices, notice])
     # Another seed, since the user's runs may have replayed this one's transitions.
     ours = run_plan(problem, plan, min(affordable, _REPLICATES[1]), theirs.seed + 1, Workers())
@@ -34,7 +36,9 @@ def with_cross_check(result: Result, problem: Problem, theirs: Sample, budget: f
     p_values = np.array(
         [
             # Rounded, so that values which are equal but for the order of a sum count as ties.
-            stats.ks_2samp(*(np.round(rows @ x.T / (1e3 * grain)) for x in pair), axis=1, method="asymp").pvalue
+            stats.ks_2samp(
+                *(np.round(rows @ x.T / (1e3 * grain)) for x in pair), axis=1, method="asymp"
+            ).pvalue
             for pair in zip(theirs.estimates[:, :20_000], ours.estimates, strict=True)
         ]
     )
@@ -42,7 +46,9 @@ def with_cross_check(result: Result, problem: Problem, theirs: Sample, budget: f
     data = {**result.data, "cross_check": {"agrees": adjusted >= _CHANCE, "p_value": adjusted}}
     if adjusted >= _CHANCE:
         agreed = f" The runs agree in distribution with rlclt's own at these settings (p = {adjusted:.2g})."
-        return dataclasses.replace(result, data=data, verdict=Verdict(result.verdict.status, result.verdict.text + agreed))
+        return dataclasses.replace(
+            result, data=data, verdict=Verdict(result.verdict.status, result.verdict.text + agreed)
+        )
     first = plan.checkpoints[np.argmax(p_values.min(axis=1) * p_values.size < _CHANCE)]
     verdict = Verdict(
         "biased",

@@ -45,13 +45,20 @@ def describe(problem: Problem, limit: Limit) -> Description:
             "value_variance": limit.value_variances,
             "approximation": _approximation(problem, limit),
             "assumptions": [vars(assumption) for assumption in limit.assumptions],
-            "grid": origin.grid and problem.gamma is not None and {"shape": origin.grid, "cells": chain.kept} or None,
+            "grid": (
+                origin.grid
+                and problem.gamma is not None
+                and {"shape": origin.grid, "cells": chain.kept}
+            )
+            or None,
             "model": None,
         },
         notices=notices_of(problem, limit),
     )
     rows = [[a.name, "yes" if a.holds else "no", a.finding] for a in limit.assumptions]
-    found.tables.append(Table("The paper's assumptions", ["assumption", "holds", "finding"], rows, brief=False))
+    found.tables.append(
+        Table("The paper's assumptions", ["assumption", "holds", "finding"], rows, brief=False)
+    )
     approximation = found.data["approximation"]
     if approximation and approximation["rms"] > 1e-9 * np.abs(limit.values).max():
         found.notices.append(
@@ -82,7 +89,9 @@ def _add_model(found: Description, problem: Problem, limit: Limit) -> None:
     assert evidence is not None
     visits, inverse = evidence.visits[chain.kept], problem.mean_field.inverse
     # Each state's transitions were estimated from its own visits, independently of the others'.
-    noise = long_run(chain, problem.recursion.at(limit.theta_star), weights=chain.stationary / visits)
+    noise = long_run(
+        chain, problem.recursion.at(limit.theta_star), weights=chain.stationary / visits
+    )
     covariance = inverse @ noise.covariance @ inverse.T
     errors = np.sqrt(row_variances(problem.recursion.readout, covariance))
     thin, p_value = chain.states[visits < THIN_VISITS], evidence.markov_p_value
@@ -100,13 +109,26 @@ def _add_model(found: Description, problem: Problem, limit: Limit) -> None:
     unit = "calls of the policy" if evidence.trajectory is None else "steps"
     rows = [
         ["sample", f"{samples:,} {unit}"],
-        [f"states with under {THIN_VISITS} visits", f"{len(thin):,}{': ' * bool(len(thin))}{some_of(thin, 3)}"],
-        ["standard error of the values", f"median {np.median(errors):.2g}, largest {errors.max():.2g}"],
+        [
+            f"states with under {THIN_VISITS} visits",
+            f"{len(thin):,}{': ' * bool(len(thin))}{some_of(thin, 3)}",
+        ],
+        [
+            "standard error of the values",
+            f"median {np.median(errors):.2g}, largest {errors.max():.2g}",
+        ],
     ]
     found.caveat = f" All of this is about a model, estimated from {samples:,} {unit}."
     if evidence.trajectory is not None:
-        outcome = {None: "too few steps to test", True: "not rejected", False: "rejected"}[model["markov"]]
-        rows.append(["the observations are Markov", outcome + ("" if p_value is None else f" (p = {p_value:.2g})")])
+        outcome = {None: "too few steps to test", True: "not rejected", False: "rejected"}[
+            model["markov"]
+        ]
+        rows.append(
+            [
+                "the observations are Markov",
+                outcome + ("" if p_value is None else f" (p = {p_value:.2g})"),
+            ]
+        )
     found.tables.append(Table("The chain is an estimate", ["", ""], rows))
     if model["real"]:
         ratio = _side_by_side(found, problem, limit, errors, visits)
@@ -131,7 +153,9 @@ def _real(problem: Problem) -> dict[str, Floats] | None:
     }
 
 
-def _side_by_side(found: Description, problem: Problem, limit: Limit, errors: Floats, visits: Any) -> float:
+def _side_by_side(
+    found: Description, problem: Problem, limit: Limit, errors: Floats, visits: Any
+) -> float:
     real, common = found.data["model"]["real"], np.argsort(-visits, kind="stable")
     rows = [
         [
@@ -144,23 +168,34 @@ def _side_by_side(found: Description, problem: Problem, limit: Limit, errors: Fl
     ]
     columns = ["state", "visits", "model's Φθ*", "averaged TD on the real steps"]
     note = "± one standard error over the whole sample, from the model's Σ∞ and from the real one."
-    found.tables.append(Table("Model and real trajectories, in the commonest states", columns, rows, note))
+    found.tables.append(
+        Table("Model and real trajectories, in the commonest states", columns, rows, note)
+    )
     used = (visits >= THIN_VISITS) & (errors > 0)
     return float(np.median(real["value_error"][used] / errors[used])) if used.any() else np.nan
 
 
-def states_table(problem: Problem, data: dict[str, Any], extra: dict[str, list[str]], brief: bool, note: str = "") -> Table:
+def states_table(
+    problem: Problem, data: dict[str, Any], extra: dict[str, list[str]], brief: bool, note: str = ""
+) -> Table:
     """One row for each state: its share of the steps, its value, and `extra` columns."""
     shown, approximation = slice(_MOST_ROWS), data["approximation"]
     columns = {"state": [str(label) for label in data["labels"][shown]]}
     if problem.gamma is not None:
         columns["π"] = [f"{share:.3g}" for share in data["stationary"][shown]]
     errors = data["model"]["value_error"] if data["model"] else np.zeros(len(data["values"]))
-    columns["value Φθ*"] = [text.to_error(*pair) if pair[1] else f"{pair[0]:.6g}" for pair in zip(data["values"][shown], errors, strict=False)]
+    columns["value Φθ*"] = [
+        text.to_error(*pair) if pair[1] else f"{pair[0]:.6g}"
+        for pair in zip(data["values"][shown], errors, strict=False)
+    ]
     if data["model"]:
         columns["± from the model"] = [f"{error:.2g}" for error in errors[shown]]
     if approximation and not problem.tabular:
-        gaps = np.where(np.abs(approximation["error"]) > 1e-9 * np.abs(data["values"]).max(), approximation["error"], 0)
+        gaps = np.where(
+            np.abs(approximation["error"]) > 1e-9 * np.abs(data["values"]).max(),
+            approximation["error"],
+            0,
+        )
         columns["Φθ* − true value"] = [f"{gap:.3g}" for gap in gaps[shown]]
     columns |= extra
-    return Table("By state", list(columns), [list(row) for row in zip(*columns.values(), strict=False)], note, brief)
+    return Table.of("By state", columns, note, brief)

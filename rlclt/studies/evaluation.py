@@ -8,7 +8,7 @@ import numpy as np
 
 from rlclt.base.checks import as_count, as_floats, as_seed
 from rlclt.base.errors import RlcltError
-from rlclt.base.types import Ints, Seed
+from rlclt.base.types import Seed
 from rlclt.exact.asymptotics import limit
 from rlclt.exact.references import reference_for
 from rlclt.hooks import defaults
@@ -17,11 +17,12 @@ from rlclt.montecarlo.executors import Workers
 from rlclt.montecarlo.shards import layout_of, update_cost
 from rlclt.montecarlo.simulation import Sample, divergence_bound, run_plan
 from rlclt.montecarlo.stores import InMemory
-from rlclt.problems.plan import Plan, as_checkpoints
+from rlclt.problems.plan import Plan
 from rlclt.problems.problem import Problem
 from rlclt.reports import folders
 from rlclt.reports.result import Result
 from rlclt.studies.assessment import Assessment
+from rlclt.studies.checkpoints import doublings, once_averaging, require_consistent
 from rlclt.studies.cross_check import with_cross_check
 
 BUDGET = 2**32
@@ -59,10 +60,15 @@ def evaluate(
     chosen = (schedule, averaging, theta0, start)
     plan, replicates = budgeted(problem, checkpoints, steps, replicates, *chosen)
     found, workers = limit(problem, plan.theta0), Workers(threads, executor)
-    reference, plugins = reference_for(problem, plan, found), resolve_metrics(metrics, problem.dimension)
+    reference, plugins = (
+        reference_for(problem, plan, found),
+        resolve_metrics(metrics, problem.dimension),
+    )
     assessment = Assessment(problem, plan, found, reference, plugins, as_seed(seed), replicates)
     if out is None:
-        return assessment.result(run_plan(problem, plan, replicates, assessment.seed, workers), forecast)
+        return assessment.result(
+            run_plan(problem, plan, replicates, assessment.seed, workers), forecast
+        )
     with folders.claimed(out, overwrite) as folder:
         folder.admit_run(assessment.settings())
         sample = run_plan(problem, plan, replicates, assessment.seed, workers, folder.shards)
@@ -75,8 +81,7 @@ def budgeted(
     problem: Problem, checkpoints: Any, steps: int | None, replicates: int | None, *chosen: Any
 ) -> tuple[Plan, int]:
     """The plan and the replicates, with what was left open set by the problem and the budget."""
-    if checkpoints is not None and steps is not None and as_checkpoints(checkpoints)[-1] != steps:
-        raise RlcltError("The last checkpoint is the number of steps. Give steps or checkpoints.")
+    require_consistent(checkpoints, steps)
     horizon = _FEWEST_STEPS if steps is None else as_count(steps, "steps")
     plan = Plan.resolve(problem, [horizon] if checkpoints is None else checkpoints, *chosen)
     affordable = BUDGET / update_cost(layout_of(problem, plan), plan)
@@ -84,21 +89,14 @@ def budgeted(
         if steps is None:
             problem.mean_field.require_stable()
             useful = _RELAXATION_TIMES * problem.recursion.gain / problem.mean_field.lambda_min
-            horizon = max(int(float(f"{min(max(useful, horizon), affordable / REPLICATES):.1e}")), 64)
-        plan = Plan.resolve(problem, [horizon], *chosen)
-        plan = plan.at(weighted(plan, np.unique(np.ceil(horizon / 2.0 ** np.arange(_DOUBLINGS)))))
+            horizon = max(
+                int(float(f"{min(max(useful, horizon), affordable / REPLICATES):.1e}")), 64
+            )
+        plan = once_averaging(Plan.resolve(problem, doublings(horizon, _DOUBLINGS), *chosen))
     if replicates is None:
         replicates = int(np.clip(8 * affordable / plan.horizon, _FEWEST_REPLICATES, REPLICATES))
     require_enough(as_count(replicates, "replicates"))
     return plan, int(replicates)
-
-
-def weighted(plan: Plan, checkpoints: Any) -> Ints:
-    """The checkpoints at which the scheme has begun to average, as after a burn-in."""
-    kept = [n for n in map(int, checkpoints) if plan.weights([n], n)[0] > 0 or plan.weight_sum(n) > 0]
-    if not kept:
-        raise plan.weightless(int(checkpoints[-1]))
-    return np.array(kept)
 
 
 def compare(
@@ -118,7 +116,14 @@ def compare(
     With their `schedule`, the runs are also tested against the kernel's, which exposes bugs.
     Without it, the steps are assumed to decay as k^−δ, with ½ < δ < 1.
     """
-    plan = Plan.resolve(problem, checkpoints, defaults.SCHEDULE if schedule is None else schedule, averaging, theta0, start)
+    plan = Plan.resolve(
+        problem,
+        checkpoints,
+        defaults.SCHEDULE if schedule is None else schedule,
+        averaging,
+        theta0,
+        start,
+    )
     runs = as_floats(estimates, "The estimates", finite=False)
     runs = runs[None] if runs.ndim == 2 and len(plan.checkpoints) == 1 else runs
     if runs.ndim != 3 or len(runs) != len(plan.checkpoints):
@@ -132,10 +137,22 @@ def compare(
     reference = reference_for(problem, plan, found)
     if schedule is None:
         if reference.description.startswith("ε_n"):
-            raise RlcltError(f"The limit of {plan.averaging.name} depends on the steps. Give the schedule too.")
+            raise RlcltError(
+                f"The limit of {plan.averaging.name} depends on the steps. Give the schedule too."
+            )
         reference = dataclasses.replace(reference, expected_rate=None)
     plugins, key = resolve_metrics(metrics, problem.dimension), as_seed(seed)
-    assessment = Assessment(problem, plan, found, reference, plugins, key, runs.shape[1], own_runs=True, steps_known=schedule is not None)
+    assessment = Assessment(
+        problem,
+        plan,
+        found,
+        reference,
+        plugins,
+        key,
+        runs.shape[1],
+        own_runs=True,
+        steps_known=schedule is not None,
+    )
     sample = Sample(plan, key, InMemory(runs), divergence_bound(problem, plan.theta0))
     result = assessment.result(sample, forecast=schedule is not None)
     if schedule is None or sample.diverged.any():

@@ -39,12 +39,17 @@ def data_of(
     name_of: Callable[[int], str],
 ) -> tuple[dict[str, Any], dict[str, Array]]:
     """The JSON's keys, and the errors of the two states that the figures show."""
-    spread = np.nan_to_num(comparison.limit_variance) + 1e-9 * np.nan_to_num(comparison.variance).max(axis=0)
+    spread = np.nan_to_num(comparison.limit_variance) + 1e-9 * np.nan_to_num(
+        comparison.variance
+    ).max(axis=0)
     usable = [i for i, cloud in enumerate(clouds) if cloud]
     worst = int(comparison.worst[usable[-1] if usable else -1])
     focus = [worst, *[int(i) for i in np.argsort(-spread, kind="stable")[:2] if i != worst][:1]]
     rows, count = dense(readout[focus]), min(comparison.replicates, _PLOTTED_POINTS)
-    errors = [np.full((count, len(focus)), np.nan) if c is None else c.head(count) @ rows.T for c in clouds]
+    errors = [
+        np.full((count, len(focus)), np.nan) if c is None else c.head(count) @ rows.T
+        for c in clouds
+    ]
     data = {
         "checkpoints": comparison.checkpoints,
         "replicates": comparison.replicates,
@@ -61,8 +66,11 @@ def data_of(
         "variance_ratio": comparison.variance_ratio,
         "rmse": np.sqrt(comparison.mean**2 + comparison.variance) / reference.scale[:, None],
         "standard_error": np.sqrt(
-            comparison.variance[-1] if comparison.law is None else np.nan_to_num(comparison.limit_variance)
-        ) / reference.scale[-1],
+            comparison.variance[-1]
+            if comparison.law is None
+            else np.nan_to_num(comparison.limit_variance)
+        )
+        / reference.scale[-1],
         "metrics": {name: curve_data(curve) for name, curve in comparison.curves.items()},
         "focus": {
             "labels": [name_of(i) for i in focus],
@@ -73,7 +81,10 @@ def data_of(
 
 
 def subsampling_notices(comparison: Comparison) -> list[str]:
-    used = {name: max(d.points if d else 0 for d in c.distances) for name, c in comparison.curves.items()}
+    used = {
+        name: max(d.points if d else 0 for d in c.distances)
+        for name, c in comparison.curves.items()
+    }
     return [
         f"{name} used {points:,} of the {comparison.replicates:,} replicates, and its floor is for that many."
         for name, points in used.items()
@@ -84,43 +95,61 @@ def subsampling_notices(comparison: Comparison) -> list[str]:
 def frame_of(comparison: Comparison) -> dict[str, Any]:
     columns: dict[str, Any] = {"n": comparison.checkpoints}
     for name, curve in comparison.curves.items():
-        columns |= {name if field == "value" else f"{name}_{field}": curve.column(field) for field in _FIELDS}
-    worst = {"coverage": comparison.coverage, "bias": comparison.bias, "variance_ratio": comparison.variance_ratio}
-    return columns | {f"worst_{name}": of_worst(comparison, values) for name, values in worst.items()}
+        columns |= {
+            name if field == "value" else f"{name}_{field}": curve.column(field)
+            for field in _FIELDS
+        }
+    worst = {
+        "coverage": comparison.coverage,
+        "bias": comparison.bias,
+        "variance_ratio": comparison.variance_ratio,
+    }
+    return columns | {
+        f"worst_{name}": of_worst(comparison, values) for name, values in worst.items()
+    }
 
 
 def state_columns(comparison: Comparison, rows: Any, checkpoints: Any) -> dict[str, list[str]]:
     """Coverage, bias and variance ratio, each to the digits that its sampling error supports."""
     root = np.sqrt(comparison.replicates)
     coverage, bias, ratio = (
-        values[checkpoints, rows] for values in (comparison.coverage, comparison.bias, comparison.variance_ratio)
+        values[checkpoints, rows]
+        for values in (comparison.coverage, comparison.bias, comparison.variance_ratio)
     )
     return {
         "coverage": [text.percent(share, comparison.replicates) for share in coverage],
-        "bias/sd": [text.to_error(b, 2 * np.sqrt(max(r, 1)) / root) for b, r in zip(bias, ratio, strict=True)],
+        "bias/sd": [
+            text.to_error(b, 2 * np.sqrt(max(r, 1)) / root)
+            for b, r in zip(bias, ratio, strict=True)
+        ],
         "variance ratio": [text.to_error(r, 3 * max(r, 0.01) / root) for r in ratio],
     }
 
 
-def tables_of(comparison: Comparison, reference: Reference) -> list[Table]:
+def tables_of(comparison: Comparison, reference: Reference, row: str = "state") -> list[Table]:
     (lead, curve), *others = comparison.curves.items()
     count = len(comparison.checkpoints)
 
     def distances(name: str, curve: Curve) -> dict[str, list[str]]:
         return {
-            name: [text.with_interval(d.value, d.low, d.high) if d else "diverged" for d in curve.distances],
+            name: [
+                text.with_interval(d.value, d.low, d.high) if d else "diverged"
+                for d in curve.distances
+            ],
             f"{name} floor": [f"{d.floor:.2g}" if d else "–" for d in curve.distances],
         }
 
     def table(title: str, columns: dict[str, list[str]], note: str, brief: bool) -> Table:
         columns = {"n": [text.count(n) for n in comparison.checkpoints]} | columns
         names = ["floor" if name.endswith(" floor") else name for name in columns]
-        return Table(title, names, [list(row) for row in zip(*columns.values(), strict=True)], note, brief)
+        return Table(
+            title, names, [list(row) for row in zip(*columns.values(), strict=True)], note, brief
+        )
 
     columns, note = distances(lead, curve), f"{reference.description}."
     if np.isfinite(comparison.coverage).any():
         columns |= state_columns(comparison, comparison.worst, np.arange(count))
-        note += " The last three columns are for the state whose coverage is furthest from 95%."
+        note += f" The last three columns are for the {row} whose coverage is furthest from 95%."
     title = "Distance to the " + ("limit" if comparison.law else "best-fitting Gaussian")
     tables = [table(title, columns, note, brief=True)]
     if others:
@@ -128,8 +157,18 @@ def tables_of(comparison: Comparison, reference: Reference) -> list[Table]:
         tables.append(table("Other distances", rest, "", brief=False))
     theory = reference.expected_rate
     rates = [
-        [name, text.with_interval(last.value, last.low, last.high) if (last := curve.distances[-1]) else "–", str(curve.rate)]
+        [
+            name,
+            text.with_interval(last.value, last.low, last.high)
+            if (last := curve.distances[-1])
+            else "–",
+            str(curve.rate),
+        ]
         for name, curve in comparison.curves.items()
     ]
-    note = "" if theory is None else f"The theory's exponent is {theory:.3g}. It is an upper bound, so a steeper slope agrees."
+    note = (
+        ""
+        if theory is None
+        else f"The theory's exponent is {theory:.3g}. It is an upper bound, so a steeper slope agrees."
+    )
     return [*tables, Table("Rates", ["metric", "at the last n", "slope against n"], rates, note)]

@@ -20,5 +20,12 @@ def real_log(problem: Problem) -> StoredLog:
     index[chain.kept] = np.arange(len(chain))
     state, next_state = index[steps.state], index[steps.next_state]
     usable = (state >= 0) & (steps.terminated | (next_state >= 0))
-    log = Log(state.clip(0), next_state.clip(0), steps.reward, steps.terminated, evidence.resets, chain.states)
+    log = Log(
+        state.clip(0),
+        next_state.clip(0),
+        steps.reward,
+        steps.terminated,
+        evidence.resets,
+        chain.states,
+    )
     return StoredLog(log, usable, problem.features, problem.gamma)

@@ -25,7 +25,7 @@ from rlclt.problems.problem import Problem
 from rlclt.reports.document import Verdict
 from rlclt.reports.result import Result
 from rlclt.studies.assessment import Assessment
-from rlclt.studies.evaluation import weighted
+from rlclt.studies.checkpoints import doublings, once_averaging
 from rlclt.studies.real_log import real_log
 
 
@@ -48,17 +48,32 @@ def evaluate_real(
     summary, key = real_log(problem), as_seed(seed)
     length = summary.count // replicates
     if length < 64:
-        raise RlcltError(f"{summary.count:,} steps are too few for {replicates} replicates. Sample more.")
-    plan = Plan.resolve(problem, [length], schedule, averaging, theta0)
-    plan = plan.at(weighted(plan, np.unique(np.ceil(length / 2.0 ** np.arange(6)))))
-    if plan.data_dependent or plan.decay == 1 or plan.averaging.declared("variance_factor") == np.inf:
-        raise RlcltError("On real trajectories the limit is known for averages with steps k^−δ only. Use those.")
+        raise RlcltError(
+            f"{summary.count:,} steps are too few for {replicates} replicates. Sample more."
+        )
+    plan = once_averaging(Plan.resolve(problem, doublings(length, 6), schedule, averaging, theta0))
+    if (
+        plan.data_dependent
+        or plan.decay == 1
+        or plan.averaging.declared("variance_factor") == np.inf
+    ):
+        raise RlcltError(
+            "On real trajectories the limit is known for averages with steps k^−δ only. Use those."
+        )
     steps = summary.log.transitions(np.flatnonzero(summary.usable)[: length * replicates])
-    iterates = Iterates(tables_of(td_recursion(steps, summary.features, summary.gamma)), plan.theta0, replicates)
-    averages, rows, estimates = Averages(plan, iterates), np.arange(len(steps)).reshape(replicates, -1), []
+    iterates = Iterates(
+        tables_of(td_recursion(steps, summary.features, summary.gamma)), plan.theta0, replicates
+    )
+    averages, rows, estimates = (
+        Averages(plan, iterates),
+        np.arange(len(steps)).reshape(replicates, -1),
+        [],
+    )
     for first, stop in zip([0, *plan.checkpoints], plan.checkpoints, strict=False):
         weights = averages.running_weights(first, stop)
-        iterates.consume(rows[:, first:stop].copy(), plan.step_sizes(np.arange(first, stop)), weights)
+        iterates.consume(
+            rows[:, first:stop].copy(), plan.step_sizes(np.arange(first, stop)), weights
+        )
         estimates.append(averages.take()[:, : problem.dimension])
 
     psi, readout = summary.influence * np.sqrt(summary.count), problem.recursion.readout
@@ -78,8 +93,12 @@ def evaluate_real(
         redrawn = (psi[rng.integers(len(psi), size=len(psi))] for _ in range(6))
         plausible = [gaussian(factor * each.T @ each, problem.dimension) for each in redrawn]
     plugins = resolve_metrics(metrics, problem.dimension)
-    assessment = Assessment(problem, plan, real, reference, plugins, key, replicates, plausible=plausible)
-    sample = Sample(plan, key, InMemory(np.array(estimates)), divergence_bound(problem, plan.theta0))
+    assessment = Assessment(
+        problem, plan, real, reference, plugins, key, replicates, plausible=plausible
+    )
+    sample = Sample(
+        plan, key, InMemory(np.array(estimates)), divergence_bound(problem, plan.theta0)
+    )
     result = assessment.result(sample, forecast=False)
     said = result.verdict.text.partition(" All of this is about a model")[0]
     caveat = f" This is TD on the real trajectories, against θ* and Γ estimated from all {summary.count:,} steps."

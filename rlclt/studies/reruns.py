@@ -1,11 +1,13 @@
 """The arrays and options from which a saved result can be run again."""
 
+from pathlib import Path
 from typing import Any
 
 from rlclt.base.types import Array
 from rlclt.chains import saving
 from rlclt.hooks import defaults
 from rlclt.hooks.plugin import Plugin
+from rlclt.hooks.specs import names_code, names_file
 from rlclt.problems.plan import Plan
 from rlclt.problems.problem import Problem
 from rlclt.reports.storage import ARRAYS
@@ -44,16 +46,38 @@ def plugin_files(*plugins: Plugin | None) -> dict[str, list[str]]:
     return {"plugin": files} if files else {}
 
 
+def absolute(choice: str | Path) -> str:
+    """The full path of a file, a folder or file.py:name. A spec stays as it is."""
+    local = names_code(choice) or (names_file(choice) and Path(choice).exists())
+    return str(Path(choice).absolute() if local else choice)
+
+
+def unnamed_notices(*plugins: Plugin | None) -> list[str]:
+    return [
+        f"{name} is a Python object, which the saved experiment file can only name. Register it "
+        "as a plugin to rerun it from the command line."
+        for name in dict.fromkeys(p.name for p in plugins if p and p.given is None)
+    ]
+
+
 def experiment_of(
     command: str, problem: Problem, options: dict[str, Any], *plugins: Plugin
 ) -> tuple[dict[str, Array], dict[str, Any], list[str]]:
     """The arrays to store, the experiment, and a notice for what a file cannot hold."""
     arrays, own = stored_problem(problem)
-    files = plugin_files(*plugins, problem.algorithm, problem.feature_plugin)
-    unnamed = [p.name for p in (*plugins, problem.algorithm) if p and p.given is None]
-    notices = [
-        f"{name} is a Python object, which the saved experiment file can only name. Register it "
-        "as a plugin to rerun it from the command line."
-        for name in unnamed
-    ]
-    return arrays, {"command": command, **own, **options, **files}, notices
+    used = (*plugins, problem.algorithm, problem.feature_plugin)
+    experiment = {"command": command, **own, **options, **plugin_files(*used)}
+    return arrays, experiment, unnamed_notices(*used)
+
+
+def several_problems(problems: list[Problem]) -> tuple[dict[str, Array], dict[str, Any]]:
+    """As `stored_problem`. Each of several has a file of its own, and a table in the experiment."""
+    if len(problems) == 1:
+        return stored_problem(problems[0])
+    arrays, tables = {}, []
+    for place, problem in enumerate(problems, start=1):
+        file = f"problem-{place}.npz"
+        own, options = stored_problem(problem)
+        arrays |= {f"{file}/{name}": array for name, array in own.items()}
+        tables.append({key: file if value == ARRAYS else value for key, value in options.items()})
+    return arrays, {"problem": tables}

@@ -28,11 +28,15 @@ _BY_KIND: dict[str, dict[str, Drawing]] = {
     "run": _COMPARISON | _STATES,
     "clt": _COMPARISON,
     "inspect": _STATES,
-    "forecast": {"coverage": forecasts.coverage, "error": forecasts.error, "bounds": forecasts.bounds},
+    "forecast": {
+        "coverage": forecasts.coverage,
+        "error": forecasts.error,
+        "bounds": forecasts.bounds,
+    },
     "sweep": {"curves": sweeps.curves, "exponents": sweeps.exponents},
-    "estimate": {"intervals": intervals.by_state},
+    "estimate": {"intervals": intervals.by_state, "difference": intervals.difference},
     "coverage": {"coverage": intervals.coverage, "width": intervals.width},
-    "proof": {"terms": paper.terms},
+    "proof": paper.PANELS,
     "reproduce": paper.PANELS,
 }
 
@@ -66,19 +70,24 @@ def sheet(document: Document) -> Figure:
     return figure
 
 
-def png(paint: Callable[[Axes], object], size: tuple[float, float] = SIZE, dpi: int = 130) -> bytes:
-    """A figure as an image, made without pyplot and so without a display."""
+def image(
+    paint: Callable[[Axes], object],
+    size: tuple[float, float] = SIZE,
+    dpi: int = 130,
+    kind: str = "png",
+) -> bytes:
+    """A figure as a file's content, made without pyplot and so without a display."""
     figure, buffer = Figure(figsize=size, layout="constrained"), io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a state may be named in any script
         paint(figure.add_subplot())
-        figure.savefig(buffer, format="png", dpi=dpi)
+        figure.savefig(buffer, format=kind, dpi=dpi)
     return buffer.getvalue()
 
 
 @functools.lru_cache(maxsize=1)  # saving wants them as files and again in the report
-def pngs(document: Document) -> dict[str, bytes]:
+def images(document: Document, kind: str = "png") -> dict[str, bytes]:
     return {
-        name: png(functools.partial(drawing, document))
+        name: image(functools.partial(drawing, document), kind=kind)
         for name, drawing in available(document).items()
     }

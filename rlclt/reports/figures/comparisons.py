@@ -50,9 +50,15 @@ def distance(result: Document, ax: Axes) -> None:
         exact = _near_forecast(result)
         label = "exact lower bound on W₂" if data["forecast"]["complete"] else "exact bias"
         ax.plot(exact["checkpoints"], positive(exact["w2_lower"]), "k-", linewidth=1, label=label)
+    for (label, values), line in zip(data.get("beside", {}).items(), ("k--", "k-"), strict=False):
+        ax.plot(n, positive(values), line, linewidth=1, label=label)
     theory, lead = data["reference"]["expected_rate"], next(iter(metrics.values()))
     if theory is not None and np.isfinite(lead["value"]).all():
-        peak = int(np.argmax(lead["value"])) if not lead["rate"] else np.searchsorted(n, lead["rate"]["first"])
+        peak = (
+            int(np.argmax(lead["value"]))
+            if not lead["rate"]
+            else np.searchsorted(n, lead["rate"]["first"])
+        )
         span = np.array([min(n[peak], n[-1] / 4), n[-1]])
         guide = 1.5 * lead["value"][peak] * (span / span[0]) ** theory
         ax.plot(span, guide, "--", color=GREY, label=f"theory's slope {theory:.2f}, at any height")
@@ -93,10 +99,18 @@ def coverage(result: Document, ax: Axes) -> None:
     spread = np.nanmin(every, axis=1), np.nanmax(every, axis=1)
     ax.fill_between(n, *spread, color=BLUE, alpha=0.15, linewidth=0, label="range over states")
     ax.plot(n, np.nanmedian(every, axis=1), label="median state", **style.look(1))
-    ax.plot(n, 100 * result.data["worst_coverage"][rows], label="furthest from 95%", **style.look(0))
+    ax.plot(
+        n, 100 * result.data["worst_coverage"][rows], label="furthest from 95%", **style.look(0)
+    )
     if result.data.get("forecast"):
         exact = _near_forecast(result)
-        ax.plot(exact["checkpoints"], 100 * exact["worst_coverage"], "k-", linewidth=1, label="forecast, if Gaussian")
+        ax.plot(
+            exact["checkpoints"],
+            100 * exact["worst_coverage"],
+            "k-",
+            linewidth=1,
+            label="forecast, if Gaussian",
+        )
     style.coverage_axes(ax, "Coverage of the limit's 95% interval")
     ax.set_ylim(-2, 102)
 
@@ -116,7 +130,13 @@ def _focus(result: Document, checkpoint: int | None) -> tuple[Floats, Floats, Fl
     errors, covariance = result.arrays["focus_errors"][index], result.data["focus"]["covariance"]
     at = f"n = {text.count(result.data['checkpoints'][index])}"
     if covariance is None:
-        return errors, errors.mean(axis=0), np.atleast_2d(np.cov(errors.T)), "best-fitting Gaussian", at
+        return (
+            errors,
+            errors.mean(axis=0),
+            np.atleast_2d(np.cov(errors.T)),
+            "best-fitting Gaussian",
+            at,
+        )
     return errors, np.zeros(len(covariance)), covariance, "limit", at
 
 
@@ -132,7 +152,9 @@ def histogram(result: Document, ax: Axes, checkpoint: int | None = None) -> None
     low, high = min(values.min(), mean[0] - 4 * sigma), max(values.max(), mean[0] + 4 * sigma)
     margin = 0.02 * (high - low) + 1e-9 * abs(high) or 1.0
     bins = np.linspace(low - margin, high + margin, 61).tolist()
-    ax.hist(values, bins, density=True, histtype="stepfilled", color=BLUE, alpha=0.55, label="simulated")
+    ax.hist(
+        values, bins, density=True, histtype="stepfilled", color=BLUE, alpha=0.55, label="simulated"
+    )
     if sigma > 0:
         z = np.linspace(-4, 4, 200)
         density = np.exp(-(z**2) / 2) / (sigma * np.sqrt(2 * np.pi))
@@ -150,10 +172,14 @@ def qq(result: Document, ax: Axes, checkpoint: int | None = None) -> None:
         mean[0] + sigma * special.ndtri(special.betaincinv(ranks, count + 1 - ranks, share))
         for share in ((1 - LEVEL) / 2, 0.5, (1 + LEVEL) / 2)
     )
-    ax.fill_between(middle, low, high, color=GREY, alpha=0.25, linewidth=0, label=f"{name}, 95% band")
+    ax.fill_between(
+        middle, low, high, color=GREY, alpha=0.25, linewidth=0, label=f"{name}, 95% band"
+    )
     ax.plot(middle, middle, color="black", linewidth=0.8)
     ax.plot(middle, np.sort(errors[:, 0])[ranks.astype(int) - 1], ".", color=BLUE, markersize=4)
-    ax.set(title=f"Q-Q plot at {at}", xlabel=f"quantile of the {name}", ylabel=_axis_label(result, 0))
+    ax.set(
+        title=f"Q-Q plot at {at}", xlabel=f"quantile of the {name}", ylabel=_axis_label(result, 0)
+    )
 
 
 @drawing(when=lambda result: _has_errors(result) and result.arrays["focus_errors"].shape[2] > 1)
@@ -164,4 +190,6 @@ def cloud(result: Document, ax: Axes, checkpoint: int | None = None) -> None:
     angle = np.linspace(0, 2 * np.pi, 200)
     circle = np.sqrt(-2 * np.log(1 - LEVEL)) * np.array([np.cos(angle), np.sin(angle)])
     ax.plot(*(mean[:, None] + psd_root(covariance) @ circle), color="black", label=f"{name}, 95%")
-    ax.set(title=f"Two states at {at}", xlabel=_axis_label(result, 0), ylabel=_axis_label(result, 1))
+    ax.set(
+        title=f"Two states at {at}", xlabel=_axis_label(result, 0), ylabel=_axis_label(result, 1)
+    )

@@ -17,7 +17,9 @@ def coverage(result: Document, ax: Axes) -> None:
     ax.plot(n, 100 * np.nanmedian(data["coverage"], axis=1), label="median state", **style.look(1))
     ax.plot(n, 100 * data["worst_coverage"], label="furthest from 95%", **style.look(0))
     if needed := data["steps_needed"]:
-        ax.axvline(needed, color=GREY, linestyle="--", label=f"within tolerance from {text.count(needed)}")
+        ax.axvline(
+            needed, color=GREY, linestyle="--", label=f"within tolerance from {text.count(needed)}"
+        )
     style.coverage_axes(ax, "Forecast coverage, taking the error as Gaussian")
     ax.set_ylim(-2, 102)
 
@@ -38,7 +40,11 @@ def error(result: Document, ax: Axes) -> None:
 def bounds(result: Document, ax: Axes) -> None:
     """Rigorous lower bounds on the distance to the limit."""
     data = result.data
-    names = {"w2_lower": "W₂ is at least", "w1_lower": "W₁ is at least (bias)", "bures": "Bures term"}
+    names = {
+        "w2_lower": "W₂ is at least",
+        "w1_lower": "W₁ is at least (bias)",
+        "bures": "Bures term",
+    }
     for index, (key, name) in enumerate(names.items()):
         if (data[key] > 0).any():
             slope = data["slopes"][key][-1]

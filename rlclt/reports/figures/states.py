@@ -45,7 +45,9 @@ def values(result: Document, ax: Axes) -> None:
     errors, meaning = _errors(result)
     bars = Z * errors[shown] if "reference" in data else None
     label = "Φθ*" if bars is None else f"Φθ* ± 1.96 × {meaning}"
-    ax.errorbar(positions, data["values"][shown], bars, fmt="o", markersize=3, color=BLUE, label=label)
+    ax.errorbar(
+        positions, data["values"][shown], bars, fmt="o", markersize=3, color=BLUE, label=label
+    )
     if data["approximation"] and data["approximation"]["rms"] > 1e-9 * np.abs(data["values"]).max():
         truth = data["approximation"]["true_values"][shown]
         ax.plot(positions, truth, "x", color=ORANGE, markersize=4, label="true value")
@@ -67,7 +69,15 @@ def value_map(result: Document, ax: Axes) -> None:
         row, column = divmod(cell, shape[1])
         colour = "white" if drawn.norm(value) < 0.55 else "black"
         size = min(9, 64 / shape[1])
-        ax.text(column, row, f"{value:.3g}\n±{error:.2g}", ha="center", va="center", color=colour, size=size)
+        ax.text(
+            column,
+            row,
+            f"{value:.3g}\n±{error:.2g}",
+            ha="center",
+            va="center",
+            color=colour,
+            size=size,
+        )
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(MaxNLocator(integer=True))
     ax.set(title=f"Value ± {meaning}" if annotated else "Value", xlabel="column", ylabel="row")

@@ -13,7 +13,14 @@ from rlclt.reports.document import Document
 
 SIZE = (6.0, 4.0)
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
-BLUE, ORANGE, GREEN, RED, PURPLE, SKY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY = (
+    "#0072B2",
+    "#E69F00",
+    "#009E73",
+    "#D55E00",
+    "#CC79A7",
+    "#56B4E9",
+)
 GREY = "#666666"
 _COLOURS = (BLUE, ORANGE, GREEN, PURPLE, RED, SKY, "black")
 _MARKERS = "os^DvP*X"
@@ -52,7 +59,11 @@ def finish(ax: Axes) -> None:
 
 def look(index: int) -> dict[str, Any]:
     """A colour and a marker, so that curves differ in print too."""
-    return {"color": _COLOURS[index % len(_COLOURS)], "marker": _MARKERS[index % len(_MARKERS)], "markersize": 4}
+    return {
+        "color": _COLOURS[index % len(_COLOURS)],
+        "marker": _MARKERS[index % len(_MARKERS)],
+        "markersize": 4,
+    }
 
 
 def against_n(ax: Axes, title: str, label: str, log: bool = True) -> None:

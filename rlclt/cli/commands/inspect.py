@@ -1,0 +1,27 @@
+"""`rlclt inspect`."""
+
+from pathlib import Path
+
+import click
+
+import rlclt
+from rlclt.cli import options as flags
+from rlclt.cli.session import Options, reported
+
+
+@click.command("inspect")
+@flags.together(flags.source, flags.problem, flags.start, flags.seed)
+@click.option("--save-chain", metavar="FILE.npz", help="Save the chain, to use as a SOURCE later.")
+@flags.output
+@reported
+def command(options: Options) -> "rlclt.Result":
+    """Show the chain, the assumptions, θ* and Γ."""
+    from rlclt.base.files import require_new
+    from rlclt.cli.sources import problem_of
+
+    if file := options["save_chain"]:
+        require_new(Path(file), options["overwrite"])
+    problem = problem_of(options)
+    if file:
+        problem.chain.save(file, options["overwrite"])
+    return rlclt.inspect(problem)

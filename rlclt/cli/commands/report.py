@@ -1,0 +1,49 @@
+"""`rlclt report`."""
+
+from pathlib import Path
+
+import click
+
+import rlclt
+from rlclt.cli import options as flags
+from rlclt.cli.session import present
+from rlclt.reports.escaping import printable
+
+
+@click.command("report")
+@click.argument("folders", nargs=-1, required=True, metavar="DIR...")
+@click.option(
+    "--out", metavar="FILE", help="[default: DIR/report.html, or comparison.html for several]"
+)
+@click.option(
+    "--figures",
+    type=click.Choice(["pdf", "svg"]),
+    help="Also write each figure in this format, in DIR/figures.",
+)
+@flags.together(flags.overwrite, flags.as_json)
+def command(
+    folders: tuple[str, ...], out: str | None, figures: str | None, overwrite: bool, json: bool
+) -> None:
+    """Write the report of a saved result, or compare several."""
+    from rlclt.base.files import atomically, require_new
+    from rlclt.cli.session import print_json
+    from rlclt.reports import html
+    from rlclt.reports.figures import images
+    from rlclt.reports.folders import REPORT
+
+    results, single = [rlclt.load(folder) for folder in folders], len(folders) == 1
+    own = single and out is None
+    page = Path(folders[0]) / REPORT if own else Path(out or "comparison.html")
+    require_new(page, overwrite or own)
+    files = {page: html.page(results, folders).encode()}
+    for folder, result in zip(folders, results, strict=True) if figures else ():
+        for name, image in images(result, str(figures)).items():
+            files[Path(folder) / "figures" / f"{name}.{figures}"] = image
+    for path, content in files.items():
+        with atomically(path) as file:
+            file.write(content)
+    if single:
+        present(results[0], json)
+    elif json:
+        print_json([result.to_dict() for result in results])
+    click.echo(printable(f"Wrote {page}"), err=True)

@@ -1,0 +1,66 @@
+"""The `rlclt` command. Commands import what they need as they run, so `--help` is quick."""
+
+import sys
+
+import click
+
+from rlclt.base.errors import RlcltError
+from rlclt.cli.commands import (
+    compare,
+    coverage,
+    decompose,
+    envs,
+    estimate,
+    forecast,
+    inspect,
+    plugins,
+    record,
+    report,
+    reproduce,
+    run,
+    sweep,
+)
+from rlclt.reports.escaping import printable
+
+_COMMANDS = (
+    run,
+    compare,
+    inspect,
+    forecast,
+    sweep,
+    estimate,
+    coverage,
+    record,
+    decompose,
+    reproduce,
+    report,
+    envs,
+    plugins,
+)
+_INTERRUPTED = 130
+
+
+@click.group(
+    commands=[module.command for module in _COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="rlclt")
+def rlclt() -> None:
+    """How wrong is my TD estimate, and when can I trust its error bars?
+
+    Start with: rlclt run FrozenLake-v1
+    """
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        sys.exit(rlclt.main(arguments, prog_name="rlclt", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except RlcltError as error:
+        click.echo(f"Error: {printable(error)}", err=True)
+        sys.exit(2)
+    except click.Abort:
+        click.echo("Stopped. A run with --out goes on from here if you repeat it.", err=True)
+        sys.exit(_INTERRUPTED)

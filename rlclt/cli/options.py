@@ -1,0 +1,149 @@
+"""The flags that commands share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from rlclt.cli import experiments
+from rlclt.cli.values import Count, Counts
+from rlclt.hooks import defaults
+
+F = TypeVar("F", bound=Callable[..., Any])
+Decorator = Callable[[Any], Any]
+
+
+def together(*decorators: Decorator) -> Callable[[F], F]:
+    def apply(function: F) -> F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+def _any(*names: str, **settings: Any) -> Decorator:
+    """An option that an experiment file may also give as a number, a list or a table."""
+    return click.option(*names, type=click.UNPROCESSED, **settings)
+
+
+source = click.argument("source")
+environment = together(
+    _any(
+        "--env-arg",
+        multiple=True,
+        metavar="KEY=VALUE",
+        help="An argument of the environment. Repeatable.",
+    ),
+    click.option(
+        "--policy",
+        metavar="SPEC|FILE",
+        help="uniform (default), optimal, epsilon-greedy:epsilon=0.1, softmax, a table, or file.py:name.",
+    ),
+    click.option(
+        "--gamma",
+        type=float,
+        help=f"The discount. [default: the benchmark's own, or {defaults.GAMMA}]",
+    ),
+)
+features = click.option(
+    "--features",
+    metavar="SPEC|FILE",
+    help="tabular (default), tiles, fourier, …, a table, or file.py:name.",
+)
+problem = together(
+    environment,
+    features,
+    click.option(
+        "--sampling",
+        default="markov",
+        metavar="markov|iid",
+        help="iid draws each transition afresh from π.",
+    ),
+    click.option(
+        "--algorithm",
+        default=defaults.ALGORITHM,
+        metavar="SPEC",
+        help="td0 (default), off-policy-td0, gtd2 or tdc.",
+    ),
+    click.option(
+        "--target", metavar="SPEC|FILE", help="The policy that an off-policy algorithm evaluates."
+    ),
+    click.option("--samples", type=Count(), help="Estimate the chain from this many real steps."),
+    click.option("--bins", type=Count(), help="Bins on each continuous axis of a sampled chain."),
+)
+schedule = click.option(
+    "--schedule",
+    default=defaults.SCHEDULE,
+    show_default=True,
+    metavar="SPEC",
+    help="The step sizes; `rlclt plugins` lists them.",
+)
+averaging = click.option(
+    "--averaging",
+    default=defaults.AVERAGING,
+    show_default=True,
+    metavar="SPEC",
+    help="tail, burn-in:steps=N, last, ….",
+)
+checkpoints = click.option(
+    "--checkpoints", type=Counts(), help="The n at which to look, such as 1e3,1e4,1e5."
+)
+length = together(
+    click.option("--steps", type=Count(), help="The last n, such as 1e6."), checkpoints
+)
+start = _any(
+    "--start", metavar="STATE|stationary", help="The first state. [default: the environment's]"
+)
+beginning = together(
+    _any("--theta0", metavar="X|X,X,…|FILE", help="θ_0. [default: the benchmark's own, or 0]"),
+    start,
+)
+metrics = click.option(
+    "--metric",
+    multiple=True,
+    metavar="SPEC",
+    help=f"Repeatable. [default: {', '.join(defaults.METRICS)}]",
+)
+seed = click.option(
+    "--seed", type=click.IntRange(min=0), default=0, metavar="N", help="[default: 0]"
+)
+replicates = together(
+    click.option("--replicates", type=Count(), help="How many independent runs."), seed
+)
+workers = together(
+    click.option("--threads", type=Count(), help="[default: every core]"),
+    click.option("--scheduler", metavar="ADDRESS", help="Use a running Dask cluster."),
+)
+plugin = click.option(
+    "--plugin", multiple=True, metavar="FILE", help="Load plugins from a Python file. Repeatable."
+)
+as_json = click.option("--json", is_flag=True, help="Print one JSON document, and nothing else.")
+overwrite = click.option("--overwrite", is_flag=True, help="Replace what --out already holds.")
+output = together(
+    plugin,
+    click.option(
+        "--experiment",
+        metavar="FILE",
+        is_eager=True,
+        expose_value=False,
+        callback=experiments.load,
+        help="Take options from a TOML file. Flags override it.",
+    ),
+    click.option("--out", metavar="DIR", help="Save the result, its figures and its report."),
+    overwrite,
+    as_json,
+)
+
+
+def given(options: dict[str, Any], *names: str) -> dict[str, Any]:
+    """The named options that were set, so that the library's own defaults serve for the rest."""
+    return {name: options[name] for name in names if options[name] is not None}
+
+
+def plan_of(options: dict[str, Any], *names: str) -> dict[str, Any]:
+    """As `given`, with θ_0 and the start."""
+    from rlclt.cli.values import parsed
+
+    chosen = given(options, *names, "theta0", "start")
+    return chosen | {name: parsed(chosen[name]) for name in ("theta0", "start") if name in chosen}

@@ -1,0 +1,40 @@
+"""Figures of the paper's claims: measured curves beside the orders that it proves."""
+
+from typing import Any
+
+from matplotlib.axes import Axes
+
+from rlclt.reports.document import Document
+from rlclt.reports.figures import style
+from rlclt.reports.figures.style import Drawing, positive
+
+
+def _panel(name: str, description: str) -> Drawing:
+    def paint(result: Document, ax: Axes) -> None:
+        panel: dict[str, Any] = result.data["panels"][name]
+        for index, (label, values) in enumerate(panel["curves"].items()):
+            look = style.look(index)
+            ax.plot(panel["x"], positive(values), label=label, **look)
+            if label in panel["guides"]:
+                ax.plot(
+                    panel["x"], positive(panel["guides"][label]), "--", color=look["color"], lw=1
+                )
+        style.against_n(ax, panel["title"], panel["ylabel"])
+        ax.set_xlabel(panel["xlabel"])
+
+    paint.__doc__ = description
+    return Drawing(paint, lambda result: name in result.data["panels"])
+
+
+PANELS = {
+    name: _panel(name, description)
+    for name, description in {
+        "theorem-1": "Theorem 1's expressions beside the true distance, on a counterexample.",
+        "theorem-2": "The exact W₁ of a skewed chain's sum, beside Theorem 1's expression.",
+        "theorem-3": "The distance to the limit for chains on general state spaces.",
+        "theorem-4": "Exact lower bounds on the distance to the limit, beside Theorem 4's order.",
+        "terms": "The five terms of the proof, beside the orders that it gives them.",
+        "appendices": "The last iterate's squared error and the mean of ‖Υ‖², beside their orders.",
+        "constant-step": "The bias of a constant step, before and after extrapolation.",
+    }.items()
+}
