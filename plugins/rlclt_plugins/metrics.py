@@ -37,7 +37,7 @@ class SlicedW1:
     3.0
     """
 
-    directions: int = 128
+    directions: int = 64
 
     def __post_init__(self) -> None:
         _require_within("sliced-w1's directions", self.directions, 1, 4096)

@@ -13,7 +13,7 @@ from rlclt.inference.distances import Distance
 
 CLEAR_OF_FLOOR = 3.0
 _FEWEST = 3
-# A bend smaller than this in the slope, between the halves of the range, is not a transient.
+# A smaller change of slope, or relative gap from the fitted line, is not a transient.
 _SLIGHT_BEND = 0.05
 
 
@@ -100,6 +100,9 @@ def _slopes(x: Floats, y: Floats) -> Floats:
 
 
 def _bends(x: Floats, draws: Floats) -> bool:
+    """Whether the halves have other slopes, or a point lies off the line, beyond sampling error."""
     middle = len(x) // 2
     bend = _slopes(x[: middle + 1], draws[: middle + 1]) - _slopes(x[middle:], draws[middle:])
-    return bool(abs(bend[0]) > _SLIGHT_BEND + 2 * bend[1:].std())
+    misfit = draws - draws.mean(axis=0) - np.outer(x - x.mean(), _slopes(x, draws))
+    off_line = np.abs(misfit[:, 0]) > _SLIGHT_BEND + 2.5 * misfit[:, 1:].std(axis=1)
+    return bool(abs(bend[0]) > _SLIGHT_BEND + 2 * bend[1:].std() or off_line.any())

@@ -9,6 +9,7 @@ from typing import Any
 
 import jinja2
 import numpy as np
+from matplotlib.figure import SubplotParams
 
 from rlclt.base import text
 from rlclt.reports import figures
@@ -18,7 +19,8 @@ from rlclt.reports.figures import comparisons
 from rlclt.reports.folders import experiment_text
 
 _MOVING = ("histogram", "qq", "cloud")
-_MOST_FRAMES = 7
+_MOST_FRAMES = 6
+_MARGINS = SubplotParams(left=0.2, bottom=0.15, right=0.96, top=0.91)
 _MOST_ROWS = 500
 
 
@@ -65,7 +67,7 @@ def _section(document: Document) -> dict[str, Any]:
         shown = comparisons.shown_checkpoints(document)
         for place in np.unique(np.linspace(0, len(shown) - 1, _MOST_FRAMES).round().astype(int)):
             paints = [functools.partial(d, document, checkpoint=shown[place]) for d in moving]
-            images = [figures.image(paint, size=(4.2, 3.4), dpi=100) for paint in paints]
+            images = [figures.image(paint, (4.2, 3.4), 100, margins=_MARGINS) for paint in paints]
             n = text.count(document.data["checkpoints"][shown[place]])
             frames.append(
                 (n, [(d.__doc__, image) for d, image in zip(moving, images, strict=True)])

@@ -13,8 +13,8 @@ from rlclt.reports.escaping import printable
 _MOST_ROWS = 40
 _PIPE_WIDTH = 120
 _SHOWN_SETTINGS = (
-    *("policy", "gamma", "features", "algorithm", "sampling", "schedule", "averaging"),
-    *("method", "replicates", "seed"),
+    ("policy", "gamma", "features", "algorithm", "sampling"),
+    ("schedule", "averaging", "method", "replicates", "seed"),
 )
 
 
@@ -27,8 +27,9 @@ def show(document: Document, console: Console) -> None:
     """The tables and then the verdict, which so stays in view."""
     console.print(Text(printable(document.title), style="bold"))
     settings = document.settings
-    shown = [f"{key} {settings[key]}" for key in _SHOWN_SETTINGS if settings.get(key) is not None]
-    console.print(Text(printable(" · ".join(shown)), style="dim"))
+    for keys in _SHOWN_SETTINGS:
+        if shown := [f"{key} {settings[key]}" for key in keys if settings.get(key) is not None]:
+            console.print(Text(printable(" · ".join(shown)), style="dim"))
     for table in document.tables:
         if table.brief:
             show_table(table, console)

@@ -23,6 +23,16 @@ def log_grid(first: float, last: float, per_decade: int) -> Ints:
     return np.unique(np.array([*points, last]).round().astype(np.int64))
 
 
+def round_steps(last: int, count: int) -> Ints:
+    """Up to `count` checkpoints that about double, as 1, 2, 5, 10, … do, and end at `last`.
+
+    >>> round_steps(3000, 4)
+    array([ 500, 1000, 2000, 3000])
+    """
+    points = np.outer(10 ** np.arange(14), [1, 2, 5]).ravel()
+    return np.append(points[1.4 * points < last], last)[-count:]
+
+
 def doublings(last: int, count: int) -> Ints:
     """`count` checkpoints that double up to `last`."""
     return np.unique(np.ceil(last / 2.0 ** np.arange(count))).astype(np.int64)

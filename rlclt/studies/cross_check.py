@@ -3,7 +3,6 @@
 import dataclasses
 
 import numpy as np
-from scipy import stats
 
 from rlclt.base import text
 from rlclt.montecarlo.executors import Workers
@@ -22,6 +21,8 @@ def with_cross_check(result: Result, problem: Problem, theirs: Sample, budget: f
 
     They assume no shape, so they hold at any n, long before the limit does.
     """
+    from scipy import stats  # a second's import, which the main job need not pay
+
     plan, readout = theirs.plan, problem.recursion.readout
     affordable = int(budget / (plan.horizon * Job.of(problem, plan, 0).cost))
     if affordable < _REPLICATES[0]:

@@ -22,7 +22,7 @@ from rlclt.problems.problem import Problem
 from rlclt.reports import folders
 from rlclt.reports.result import Result
 from rlclt.studies.assessment import Assessment
-from rlclt.studies.checkpoints import doublings, once_averaging, require_consistent
+from rlclt.studies.checkpoints import once_averaging, require_consistent, round_steps
 from rlclt.studies.cross_check import with_cross_check
 
 BUDGET = 2**32
@@ -31,7 +31,7 @@ REPLICATES = 2_048
 
 _FEWEST_REPLICATES = 256
 _FEWEST_STEPS, _RELAXATION_TIMES = 2**18, 2**15
-_DOUBLINGS = 12
+_CHECKPOINTS = 11
 
 
 def evaluate(
@@ -54,7 +54,7 @@ def evaluate(
 ) -> Result:
     """Simulate, then compare with the limit.
 
-    Checkpoints double up to `steps`. With `out`, the run is saved as it goes: the same call
+    Checkpoints about double up to `steps`. With `out`, the run is saved as it goes: the same call
     resumes it, and one with more replicates extends it.
     """
     chosen = (schedule, averaging, theta0, start)
@@ -89,10 +89,9 @@ def budgeted(
         if steps is None:
             problem.mean_field.require_stable()
             useful = _RELAXATION_TIMES * problem.recursion.gain / problem.mean_field.lambda_min
-            horizon = max(
-                int(float(f"{min(max(useful, horizon), affordable / REPLICATES):.1e}")), 64
-            )
-        plan = once_averaging(Plan.resolve(problem, doublings(horizon, _DOUBLINGS), *chosen))
+            wanted = min(max(useful, horizon), affordable / REPLICATES)
+            horizon = max(int(float(f"{wanted:.0e}")), 100)
+        plan = once_averaging(Plan.resolve(problem, round_steps(horizon, _CHECKPOINTS), *chosen))
     if replicates is None:
         replicates = int(np.clip(8 * affordable / plan.horizon, _FEWEST_REPLICATES, REPLICATES))
     require_enough(as_count(replicates, "replicates"))
