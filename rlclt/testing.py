@@ -75,7 +75,7 @@ def _schedule(plugin: Plugin) -> list[str]:
     if plan.stateful:
 
         def first_replicate(count: int) -> Floats:
-            return run_plan(problem, plan.at([200]), count, 0, Workers(1)).estimates[0, 0]
+            return run_plan(problem, plan.at([200]), count, 0, Workers(1)).estimates[0, :1]
 
         if not np.allclose(
             _repeatable(plugin, lambda: first_replicate(8)), first_replicate(3), 1e-12, 0

@@ -64,7 +64,7 @@ class GridWorld(TabularEnv):
 
 
 class TwoState(TabularEnv):
-    """State 0 pays 1 and is left with probability `leave`; state 1 pays 0 and is left with `back`."""
+    """State 0 pays 1 and is left with chance `leave`; state 1 pays 0 and is left with `back`."""
 
     def __init__(self, leave: float = 0.1, back: float | None = None) -> None:
         switch = (leave, leave if back is None else back)

@@ -153,7 +153,7 @@ class _Moments:
 
     def summary(self, points: Floats) -> Floats:
         augmented = np.column_stack([np.ones(len(points)), points - self.centre])
-        return augmented.T @ augmented
+        return np.asarray(augmented.T @ augmented)
 
     def distance(self, total: Floats) -> float:
         count, shift = total[0, 0], total[0, 1:] / total[0, 0]

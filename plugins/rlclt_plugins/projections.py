@@ -62,7 +62,7 @@ def kolmogorov_to_normal(projected: Floats, sigma: Floats) -> Floats:
     count = projected.shape[1]
     gaps = _normal_cdf(np.sort(projected, axis=1), sigma) - (np.arange(count) + 0.5) / count
     at_zero = np.maximum((projected < 0).mean(axis=1), (projected > 0).mean(axis=1))
-    return np.where(sigma > 0, np.abs(gaps).max(axis=1) + 0.5 / count, at_zero)
+    return np.asarray(np.where(sigma > 0, np.abs(gaps).max(axis=1) + 0.5 / count, at_zero))
 
 
 def _normal_cdf(x: Floats, sigma: Floats) -> Floats:

@@ -20,6 +20,22 @@ def roughly(n: float) -> str:
     return count(float(f"{n:.1e}"))
 
 
+def short(value: float) -> str:
+    """Two digits, with an exponent only where the number would be long without one.
+
+    >>> short(0.0412), short(1.0), short(4940.0), short(3.1e-9)
+    ('0.041', '1.0', '4900', '3.1e-09')
+    """
+    if not math.isfinite(value):
+        return "–"
+    rounded = float(f"{value:.2g}")
+    return f"{rounded:.0f}" if 10 <= abs(rounded) < 1e6 or not rounded else f"{rounded:#.2g}"
+
+
+def p_value(chance: float) -> str:
+    return f"p = {chance:.2g}" if chance >= 1e-16 else "p < 1e-16"
+
+
 def percent(share: float, replicates: float) -> str:
     """A share of `replicates`, with a decimal only if there are enough of them.
 
@@ -59,3 +75,12 @@ def with_interval(value: float, low: float, high: float) -> str:
         return f"{value:.3g}"
     error = (high - low) / 2
     return f"{to_error(value, error)} [{to_error(low, error)}, {to_error(high, error)}]"
+
+
+def listed(value: object) -> str:
+    """A setting, without the brackets and quotes of a list.
+
+    >>> listed(["uniform", "tail"])
+    'uniform, tail'
+    """
+    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)

@@ -115,7 +115,7 @@ def start_of(env: Env, seed: int) -> Floats | None:
     first = env.reset(seed=seed)[0]
     if any(env.reset()[0] != first for _ in range(PROBE_STEPS // 10)):
         return None
-    return np.eye(1, inner.observation_space.n, first - inner.observation_space.start)[0]
+    return np.eye(1, inner.observation_space.n, first - inner.observation_space.start).ravel()
 
 
 def contradicted(env: Env, table: Transitions, start: Floats, seed: int) -> bool:

@@ -37,7 +37,7 @@ def make_env(name: str, arguments: Mapping[str, Any]) -> Env:
             if not names_code(name):
                 return gymnasium.make(name, **arguments)
             found = _only_class(name) if name.endswith(".py") else import_object(name)
-            return found if isinstance(found, gymnasium.Env) else found(**arguments)  # type: ignore[no-any-return]
+            return found if isinstance(found, gymnasium.Env) else found(**arguments)
     except RlcltError:
         raise
     except ImportError as error:
@@ -108,8 +108,9 @@ def model_of(
         else:
             trusting = _noting(
                 origin,
-                f"P is taken as exact, as {dynamics.PROBE_STEPS:,} real steps agree with it. If step() "
-                "may depart from it in rare cases, set samples to estimate the chain instead.",
+                f"P is taken as exact, as {dynamics.PROBE_STEPS:,} real steps agree with it. If "
+                "step() may depart from it in rare cases, set samples to estimate the chain "
+                "instead.",
             )
             return _exact(env, table, start, policy, gamma, trusting)
     samples = as_count(sampling.SAMPLES if samples is None else samples, "samples", least=100)
@@ -131,7 +132,7 @@ def _noting(origin: Origin, *notices: str) -> Origin:
 
 def _origin(env: Env) -> Origin:
     inner: Any = env.unwrapped
-    shape = (inner.nrow, inner.ncol) if hasattr(inner, "nrow") else getattr(inner, "shape", None)
+    shape: Any = (inner.nrow, inner.ncol) if hasattr(inner, "nrow") else getattr(inner, "shape", ())
     cells = getattr(env.observation_space, "n", None)
     grid = (
         (int(shape[0]), int(shape[1]))
@@ -143,16 +144,8 @@ def _origin(env: Env) -> Origin:
     details = {"env_args": dict(env.spec.kwargs)} if env.spec and env.spec.kwargs else {}
     name = env.spec.id if env.spec else type(inner).__name__
     own = dict(getattr(inner, "rlclt_defaults", {}))
-    return Origin(
-        name,
-        details,
-        notices,
-        own,
-        grid,
-        int(getattr(env.action_space, "start", 0))
-        if rollouts.discrete_actions(env) is not None
-        else 0,
-    )
+    actions = rollouts.discrete_actions(env)
+    return Origin(name, details, notices, own, grid, 0 if actions is None else int(actions[0]))
 
 
 def _coordinates(env: Env, origin: Origin) -> Floats | None:

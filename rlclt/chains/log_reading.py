@@ -109,7 +109,8 @@ def _vector_states(
 ) -> tuple[Array, Ints, Ints | None]:
     if next_axes and len(next_axes) != len(axes):
         raise RlcltError(
-            f"{table.source} has {len(axes)} state columns but {len(next_axes)} next ones. Match them."
+            f"{table.source} has {len(axes)} state columns but {len(next_axes)} next ones. Match "
+            "them."
         )
     points = table.numbers(axes)
     if next_axes:
@@ -175,8 +176,9 @@ def _check_joins(table: Table, order: Any, broken: Bools) -> None:
         earlier, later = _places(table, order, int(np.argmax(broken)))
         raise RlcltError(
             f"{later}: the state is not the next state of {earlier}, which ends no episode "
-            f"({broken.sum():,} such gaps in all). Put the rows in order; mark the row before a gap "
-            "or a time limit as truncated; or add an episode column if episodes are interleaved."
+            f"({broken.sum():,} such gaps in all). Put the rows in order; mark the row before a "
+            "gap or a time limit as truncated; or add an episode column if episodes are "
+            "interleaved."
         )
 
 
@@ -196,7 +198,7 @@ def _without_time_limit(
     reading = "Every done is read as a termination."
     if len(longest):
         reading = (
-            f"{len(longest):,} episodes are done after exactly {lengths.max()} steps, which is read "
-            "as a time limit; every other done is read as a termination."
+            f"{len(longest):,} episodes are done after exactly {lengths.max()} steps, which is "
+            "read as a time limit; every other done is read as a termination."
         )
     return terminated, f"{reading} Give terminated and truncated columns to leave no doubt."

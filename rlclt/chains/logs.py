@@ -55,7 +55,7 @@ class Log:
 
     @property
     def lasts(self) -> Ints:
-        return np.append(self.firsts[1:], len(self)) - 1
+        return np.asarray(np.append(self.firsts[1:], len(self)) - 1)
 
     def without_terminals(self) -> "Log":
         """Less the labels that only terminations lead to, which are not states."""
@@ -80,4 +80,5 @@ def coordinates_of(labels: Array) -> Floats:
         points = labels if labels.ndim == 2 else labels.tolist()
         return np.asarray(points, dtype=np.float64).reshape(len(labels), -1)
     except (ValueError, TypeError):
-        return np.unique([str(label) for label in labels], return_inverse=True)[1][:, None] * 1.0
+        ranks = np.unique([str(label) for label in labels], return_inverse=True)[1]
+        return ranks[:, None].astype(np.float64)

@@ -186,8 +186,9 @@ def _rows(policy: Any, context: Context) -> Floats:
             dict(zip(context.labels.tolist(), values.ravel(), strict=True)), context
         )
     raise RlcltError(
-        f"The policy has shape {values.shape}, but the environment has {n_states} observations and "
-        f"{n_actions} actions. Give {context.shape} probabilities or Q-values, or {n_states} actions."
+        f"The policy has shape {values.shape}, but the environment has {n_states} observations "
+        f"and {n_actions} actions. Give {context.shape} probabilities or Q-values, or {n_states} "
+        "actions."
     )
 
 
@@ -246,7 +247,10 @@ def interpreted(rows: Floats, labels: Array) -> PolicyTable:
     probabilities = np.zeros(rows.shape)
     if 2 * fitting.sum() < used.sum() or not used.any():
         probabilities[stated] = EpsilonGreedy(0.0).probabilities(rows[stated])
-        notice = f"The policy's rows are not probabilities, so they are Q-values: it is greedy, and {_TIES}."
+        notice = (
+            "The policy's rows are not probabilities, so they are Q-values: it is greedy, and "
+            f"{_TIES}."
+        )
         return PolicyTable(probabilities, "Q-values", (notice,))
     if (used & ~fitting).any():
         row = np.argmax(used & ~fitting)

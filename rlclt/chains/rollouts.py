@@ -70,7 +70,8 @@ def roll_out(env: Env, actor: Actor, steps: int, seed: int, stream: int = 0) -> 
                 advance(1024)
     if not np.isfinite(rewards).all():
         raise RlcltError(
-            f"Step {np.argmin(np.isfinite(rewards))} paid a reward that is not finite. Mend the environment."
+            f"Step {np.argmin(np.isfinite(rewards))} paid a reward that is not finite. Mend the "
+            "environment."
         )
     return Rollout(here, taken, rewards, there, ends[0], ends[1])
 
@@ -95,7 +96,7 @@ def agent_actor(env: Env, agent: Any) -> Actor:
         row = agents.as_row(answer, actions, observation)
         if answer.size > 1:
             row = policies.interpreted(row[None], np.array([str(observation)])).probabilities[0]
-        return int(actions[min(np.searchsorted(row.cumsum(), chance, "right"), len(row) - 1)])
+        return int(actions[np.searchsorted(row.cumsum()[:-1], chance, "right")])
 
     return act
 

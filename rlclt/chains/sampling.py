@@ -14,6 +14,7 @@ from rlclt.chains.model import Evidence, Model, Origin
 from rlclt.chains.rollouts import Actor, Env, Rollout
 from rlclt.chains.spaces import Grid, flattener
 from rlclt.chains.transitions import Transitions
+from rlclt.hooks.specs import names_file
 
 SAMPLES = 200_000
 _PILOT = 20_000
@@ -57,7 +58,7 @@ class Sampler:
             name = agents.agent_name(loaded) if loaded is policy else str(policy)
             return rollouts.agent_actor(self.env, loaded), None, policies.PolicyTable(nothing, name)
         actions, grid = rollouts.discrete_actions(self.env), self._uniform_grid
-        planned = isinstance(loaded, str) and not policies.names_file(loaded) and "q=" not in loaded
+        planned = isinstance(loaded, str) and not names_file(loaded) and "q=" not in loaded
         planned |= (
             isinstance(loaded, policies.EpsilonGreedy | policies.Softmax) and loaded.q is None
         )
@@ -134,7 +135,7 @@ def _model(rollout: Rollout, grid: Grid, origin: Origin, env: Env) -> Model:
 
 def _centres(grid: Grid, distinct: np.ndarray, points: Floats, cells: np.ndarray) -> Floats:
     """Each cell's position: on a continuous axis, the mean of what fell into its bin."""
-    centres = (distinct + np.array([axis.low for axis in grid.axes])).astype(np.float64)
+    centres: Floats = (distinct + np.array([axis.low for axis in grid.axes])).astype(np.float64)
     for i, size in enumerate(grid.sizes):
         if grid.edges[i] is not None:
             counts = np.bincount(cells[:, i], minlength=size)

@@ -30,25 +30,22 @@ def to_arrays(model: Model) -> dict[str, Array]:
         "observations": model.observations.tolist(),
         "markov_p_value": evidence and evidence.markov_p_value,
     }
-    arrays = {
-        "description": json.dumps(
-            described, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v)
-        ),
+    written = json.dumps(
+        described, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v)
+    )
+    arrays: dict[str, Array | None] = {
+        "description": np.frombuffer(written.encode(), np.uint8),
         "start": model.start,
         "coordinates": model.coordinates,
         "policy": model.policy,
-        "visits": evidence and evidence.visits,
-        "resets": evidence and evidence.resets,
     }
-    tables = {
-        "transitions": model.transitions,
-        "dynamics": model.dynamics,
-        "trajectory": evidence and evidence.trajectory,
-    }
+    tables = {"transitions": model.transitions, "dynamics": model.dynamics}
+    if evidence is not None:
+        arrays |= {"visits": evidence.visits, "resets": evidence.resets}
+        tables["trajectory"] = evidence.trajectory
     for name, table in tables.items():
         if table is not None:
             arrays |= {f"{name}/{key}": column for key, column in table.columns().items()}
-    arrays["description"] = np.frombuffer(arrays["description"].encode(), np.uint8)  # type: ignore[union-attr]
     return {
         f"chain/{name}": np.asarray(array) for name, array in arrays.items() if array is not None
     }

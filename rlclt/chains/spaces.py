@@ -76,8 +76,9 @@ class Grid:
         continuous = sum(axis.count is None for axis in axes)
         if continuous > _MOST_BINNED_AXES:
             raise TooLargeError(
-                f"{continuous} continuous axes are too many to bin; the limit is {_MOST_BINNED_AXES}. "
-                "Reduce the observation, or record a log and use `rlclt estimate` with features."
+                f"{continuous} continuous axes are too many to bin; the limit is "
+                f"{_MOST_BINNED_AXES}. Reduce the observation, or record a log and use `rlclt "
+                "estimate` with features."
             )
         bins = bins or int(np.clip(_USUAL_CELLS ** (1 / max(continuous, 1)) + 1e-9, 2, 16))
         shares = np.arange(1, bins) / bins
@@ -92,9 +93,9 @@ class Grid:
     @property
     def sizes(self) -> list[int]:
         return [
-            axis.count if edges is None else len(edges) + 1
+            (axis.count or 0) if edges is None else len(edges) + 1
             for axis, edges in zip(self.axes, self.edges, strict=True)
-        ]  # type: ignore[misc]
+        ]
 
     @property
     def listed(self) -> bool:

@@ -41,7 +41,7 @@ def closed_class(model: Model) -> ClosedClass:
     edges = graph.with_restart_node(table, size, start)
     sources = np.unique(table.state) if start is None else np.flatnonzero(start)
     reached = graph.reachable(edges, sources)
-    totals = np.bincount(table.state, table.probability, minlength=size)
+    totals = np.bincount(table.state, table.probability, minlength=size).astype(np.float64)
     notices = _check_totals(model, totals, reached[reached < size])
     classes = [nodes[nodes < size] for nodes in graph.closed_classes(edges, reached)]
     if len(classes) > 1:

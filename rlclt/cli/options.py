@@ -38,7 +38,10 @@ environment = together(
     click.option(
         "--policy",
         metavar="SPEC|FILE",
-        help="uniform (default), optimal, epsilon-greedy:epsilon=0.1, softmax, a table, or file.py:name.",
+        help=(
+            "uniform (default), optimal, epsilon-greedy:epsilon=0.1, softmax, a table, or "
+            "file.py:name."
+        ),
     ),
     click.option(
         "--gamma",

@@ -92,10 +92,10 @@ def size_of(problem: Problem, second: bool) -> float:
     """About how many numbers one step of the moments touches."""
     chain, recursion, d = problem.chain, problem.recursion, problem.dimension
     states, rank = 1 if problem.iid else len(chain), len(recursion.terms)
-    nonzeros = sparse.csr_array(recursion.basis).nnz / recursion.basis.shape[0]
+    nonzeros: float = sparse.csr_array(recursion.basis).nnz / recursion.basis.shape[0]
     arrivals = len(recursion)
     if chain.start is not None and not problem.iid:
-        arrivals += int(chain.transitions.terminated.sum()) * (np.count_nonzero(chain.start) - 1)
+        arrivals += int(chain.transitions.terminated.sum()) * int(np.count_nonzero(chain.start) - 1)
     if second:
         return (states * d + len(recursion) * rank**2 + arrivals * rank * nonzeros / 8) * d
     return (

@@ -157,7 +157,8 @@ class Step:
     def _residual(self) -> Floats:
         """The residuals at the mean of θ."""
         mean = self.moments[Block("mean")].sum(axis=0)
-        return self.system.residual + self.system.factors[1].reshape(-1, len(mean)) @ mean
+        moved = self.system.factors[1].reshape(-1, len(mean)) @ mean
+        return np.asarray(self.system.residual + moved)
 
     def _square(self, square: Floats) -> Change:
         system, step, residual = self.system, self.size, self._residual

@@ -82,7 +82,8 @@ def lattice_laws(
         raise TooLargeError(
             f"The exact law at n = {last:,} takes too long here. Ask for a smaller n."
         )
-    mass, lowest, laws = start_distribution(chain, start)[:, None], 0, []
+    mass, lowest = start_distribution(chain, start)[:, None], 0
+    laws: list[LatticeLaw] = []
     for n in range(1, last + 1):
         moved = np.zeros((len(chain), mass.shape[1] + levels.max()))
         for level, move in moves.items():

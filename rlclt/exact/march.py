@@ -213,4 +213,4 @@ class March:
 
 
 def _floored(sizes: Floats, share: float) -> Floats:
-    return np.maximum(sizes, share * sizes.max())
+    return sizes.clip(min=share * float(sizes.max()))

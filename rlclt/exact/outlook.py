@@ -31,20 +31,20 @@ class Outlook:
     @property
     def w2_lower(self) -> Floats:
         """√(‖scale·bias‖² + Bures²) (Gelbrich's bound), or the bias alone without Bures."""
-        return np.hypot(self.w1_lower, np.nan_to_num(self.bures))
+        return np.asarray(np.hypot(self.w1_lower, np.nan_to_num(self.bures)))
 
     @property
     def worst_coverage(self) -> Floats:
         """The coverage of the state that is furthest from 95%."""
         gaps = np.nan_to_num(np.abs(self.coverage - LEVEL), nan=-1)
-        return self.coverage[np.arange(len(gaps)), gaps.argmax(axis=1)]
+        return np.asarray(self.coverage[np.arange(len(gaps)), gaps.argmax(axis=1)])
 
     def steps_for_coverage(self, tolerance: float = 0.02) -> float | None:
         """The n from which every state's coverage stays within `tolerance` of 95%."""
         return steps_below(self.checkpoints, np.abs(self.worst_coverage - LEVEL), tolerance)
 
     def steps_for_error(self, target: float, state: int | None = None) -> float | None:
-        """The n from which the root mean squared error, of one state or of all, stays in `target`."""
+        """The n from which the root mean squared error, of `state` or of all, stays in `target`."""
         errors = self.rmse.max(axis=1) if state is None else self.rmse[:, state]
         return steps_below(self.checkpoints, errors, target)
 

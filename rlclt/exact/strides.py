@@ -195,7 +195,9 @@ def resolvent(system: JumpSystem, leak: float) -> Callable[[Floats], Floats]:
 
 
 def _added(changes: list[Change]) -> Change:
-    return changes[0] if len(changes) == 1 else Change(*map(sum, zip(*changes, strict=True)))
+    return functools.reduce(
+        lambda a, b: Change(a.by_state + b.by_state, a.total + b.total), changes
+    )
 
 
 def _extrapolation(lengths: np.ndarray) -> Floats:

@@ -2,9 +2,11 @@
 
 import ast
 import inspect
+import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -78,10 +80,7 @@ class Spec:
         return cls(name.strip(), options)
 
     def __str__(self) -> str:
-        options = ",".join(
-            f"{key}={str(value).lower() if isinstance(value, bool) else value}"
-            for key, value in self.options.items()
-        )
+        options = ",".join(f"{key}={_written(value)}" for key, value in self.options.items())
         return f"{self.name}:{options}" if options else self.name
 
     def build(self, factory: Callable[..., T]) -> T:
@@ -101,11 +100,24 @@ class Spec:
         return factory(**options)
 
 
+def _written(value: Any) -> str:
+    """The shortest text that `parse_value` reads back exactly.
+
+    >>> [_written(value) for value in (2 / 3, 0.75, 200.0, False)]
+    ['2/3', '0.75', '200', 'false']
+    """
+    if isinstance(value, float) and math.isfinite(value):
+        fraction = Fraction(value).limit_denominator(100)
+        if float(fraction) == value and len(str(fraction)) + 1 < len(str(value)):
+            return str(fraction)
+    return str(value).lower() if isinstance(value, bool | None) else str(value)
+
+
 def options_of(factory: Callable[..., Any]) -> list[str]:
     """Each option as key=default, or as key=? where it must be given."""
     return [
-        f"{name}={'?' if p.default is p.empty else f'{p.default:.4g}' if isinstance(p.default, float) else p.default}"
-        for name, p in inspect.signature(factory).parameters.items()
+        f"{name}={'?' if parameter.default is parameter.empty else _written(parameter.default)}"
+        for name, parameter in inspect.signature(factory).parameters.items()
     ]
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from rlclt.base.types import Floats
 
 _PIECE_ENTRIES = 2**20
@@ -34,6 +36,8 @@ class Cloud:
         return Cloud(lambda rows: self.read(rows) + by, self.count, self.dimension)
 
     def mean_and_covariance(self) -> tuple[Floats, Floats]:
-        mean = sum(piece.sum(axis=0) for piece in self.pieces()) / self.count
-        squares = sum(piece.T @ piece for piece in self.shifted(-mean).pieces())  # type: ignore[arg-type]
-        return mean, squares / (self.count - 1)  # type: ignore[return-value]
+        mean = np.sum([piece.sum(axis=0) for piece in self.pieces()], axis=0) / self.count
+        squares = np.zeros((self.dimension, self.dimension))
+        for piece in self.shifted(-mean).pieces():
+            squares += piece.T @ piece
+        return mean, squares / (self.count - 1)

@@ -137,8 +137,8 @@ class TabularView:
             self.usable &= ~dead
         if not self.usable.any():
             raise RlcltError(
-                "No state in the log is revisited or leads to a termination, so there is nothing to "
-                "learn from. Use a longer log, or features."
+                "No state in the log is revisited or leads to a termination, so there is nothing "
+                "to learn from. Use a longer log, or features."
             )
 
     def visits(self) -> Floats:

@@ -77,7 +77,7 @@ def _homogeneity(state: Ints, outcome: Ints, late: np.ndarray) -> float:
 
 @dataclass(frozen=True)
 class MonteCarloCheck:
-    """Φθ against the mean discounted return, in each state or, if there are many, each tenth of Φθ."""
+    """Φθ against the mean discounted return, by state or, with many states, by tenth of Φθ."""
 
     largest_gap: float
     standard_errors: float

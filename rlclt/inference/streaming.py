@@ -93,7 +93,7 @@ class OnlineTD:
         method: Any = defaults.INTERVAL,
     ) -> None:
         self.gamma, self.count = as_discount(gamma), 0
-        self._tabular = np.ndim(features) == 0 and not callable(features)
+        self._tabular = not callable(features) and np.ndim(features) == 0
         if self._tabular:
             size = as_count(features, "The number of states")
             limits.require_within(size, MAX_ONLINE_FEATURES, "states", "Use features, or a log.")

@@ -46,10 +46,8 @@ def refitted(weights: Floats, a: Matrix, b: Floats, subspace: Floats) -> Floats:
     """The solution of Σ w (A θ + b) = 0 for each row of weights, within `subspace`."""
     matrices = (subspace.T @ (row @ a).reshape(len(subspace), -1) @ subspace for row in weights)
     targets = -weights @ b @ subspace
-    return (
-        np.array([np.linalg.solve(*pair) for pair in zip(matrices, targets, strict=True)])
-        @ subspace.T
-    )
+    solved = np.array([np.linalg.solve(*pair) for pair in zip(matrices, targets, strict=True)])
+    return np.asarray(solved @ subspace.T)
 
 
 def run_td(

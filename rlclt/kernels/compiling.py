@@ -29,5 +29,5 @@ def kernel(function: F) -> F:
 
 
 def inlined(function: F) -> F:
-    """Compile a helper into each of its callers. It may not allocate, so it counts no references."""
+    """Compile a helper into its callers. It may not allocate, so it counts no references."""
     return cast(F, numba.njit(forceinline=True, error_model="numpy", _nrt=False)(function))

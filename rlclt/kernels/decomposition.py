@@ -51,7 +51,7 @@ def decompose(
 
 @kernel
 def gains(a_bar: Floats, sizes: Floats, wanted: Ints) -> Floats:
-    """Υ_j + Ā⁻¹ = ε_j Σ_{k>j} Π_{j<l<k} (I − ε_l Ā), as (12) defines it, at ascending `wanted` j."""
+    """Υ_j + Ā⁻¹ = ε_j Σ_{k>j} Π_{j<l<k} (I − ε_l Ā), as in (12), at ascending `wanted` j."""
     d = len(a_bar)
     total, pulled, found = np.eye(d), np.empty((d, d)), np.empty((len(wanted), d, d))
     place = len(wanted) - 1

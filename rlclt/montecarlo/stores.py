@@ -32,7 +32,7 @@ class Store(Protocol):
 class InMemory:
     def __init__(self, estimates: Floats) -> None:
         self.estimates = estimates
-        self.shape: tuple[int, int, int] = estimates.shape  # type: ignore[assignment]
+        self.shape: tuple[int, int, int] = estimates.shape
 
     def missing(self) -> list[range]:
         return [range(self.shape[1])]

@@ -113,7 +113,7 @@ def spectrum(matrix: Floats) -> Array:
         vague = np.abs(reciprocals) < 1e-10 * np.abs(reciprocals[0])
         reciprocals[vague] = 1e-10 * np.abs(reciprocals[0])
         values[lost] = 1 / reciprocals
-    return np.sort_complex(values)
+    return np.asarray(np.sort_complex(values))
 
 
 def _equilibrate(matrix: Floats) -> tuple[Floats, Floats, Floats]:

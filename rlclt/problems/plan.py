@@ -195,7 +195,7 @@ def start_distribution(chain: Chain, start: Any) -> Floats:
         return chain.stationary
     labels = [str(state) for state in chain.states.tolist()]
     if str(start) in labels:
-        return np.eye(1, len(chain), labels.index(str(start)))[0]
+        return np.eye(1, len(chain), labels.index(str(start))).ravel()
     if np.ndim(start) == 0:
         raise RlcltError(
             f"The start {start!r} is not a kept state. Give a state such as {labels[0]}, "

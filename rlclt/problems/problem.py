@@ -40,7 +40,7 @@ class Problem:
     algorithm: Plugin | None = None
     feature_plugin: Plugin | None = None
     target: Floats | None = None
-    """The evaluated policy's (observations, actions) probabilities, if it is not the one followed."""
+    """The evaluated policy's (observations, actions) probabilities, where it is off-policy."""
     ratios: Floats | None = None
     """Importance weights by transition, where the problem is off-policy."""
 

@@ -27,7 +27,7 @@ class Term:
 
     @classmethod
     def of(cls, direction: Ints, parts: list[tuple[Ints, Any]], offset: Any, size: int) -> "Term":
-        """v(e) = Σ coefficient[e]·B[row[e]] over the (row, coefficient) `parts`; B has `size` rows."""
+        """v(e) = Σ coefficient[e]·B[row[e]] over (row, coefficient) `parts`; B has `size` rows."""
         count = len(direction)
         weights = sparse.csr_array((count, size))
         for row, coefficient in parts:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -71,7 +72,7 @@ class Folder:
         if document.experiment:
             # The user's own experiment file may be here, and is never replaced.
             name = EXPERIMENT if self._may_replace_experiment() else "experiment.rerun.toml"
-            files[name] = experiment_text(document).encode()
+            files[name] = experiment_text(document.experiment).encode()
         stale = [self.path / "figures" / f"{name}.png" for name in self._stored_figures()]
         for name, content in (files | storage.encode(document)).items():
             with atomically(self.path / name) as file:
@@ -116,9 +117,14 @@ def claimed(path: str | Path, overwrite: bool = False) -> Iterator[Folder]:
 _HEADER = "# Written by rlclt. Run it again with: rlclt "
 
 
-def experiment_text(document: Document) -> str:
-    options = {key: value for key, value in plain(document.experiment).items() if value is not None}
-    return f"{_HEADER}{options['command']} --experiment {EXPERIMENT}\n{tomli_w.dumps(options)}"
+def experiment_text(experiment: Mapping[str, Any]) -> str:
+    options = {key: value for key, value in plain(experiment).items() if value is not None}
+    written = re.sub(
+        r"\[\n((?: +[-+.\de]+,\n)+)\]",  # a list of numbers, at one to a line
+        lambda found: f"[{' '.join(found[1].split()).removesuffix(',')}]",
+        tomli_w.dumps(options),
+    )
+    return f"{_HEADER}{options['command']} --experiment {EXPERIMENT}\n{written}"
 
 
 def csv_of(columns: Mapping[str, Any]) -> str:

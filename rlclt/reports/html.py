@@ -3,13 +3,13 @@
 import base64
 import functools
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import resources
+from pathlib import Path
 from typing import Any
 
 import jinja2
 import numpy as np
-from matplotlib.figure import SubplotParams
 
 from rlclt.base import text
 from rlclt.reports import figures
@@ -20,7 +20,7 @@ from rlclt.reports.folders import experiment_text
 
 _MOVING = ("histogram", "qq", "cloud")
 _MOST_FRAMES = 6
-_MARGINS = SubplotParams(left=0.2, bottom=0.15, right=0.96, top=0.91)
+_MARGINS = {"left": 0.18, "bottom": 0.15, "right": 0.96, "top": 0.91}
 _MOST_ROWS = 500
 
 
@@ -79,13 +79,24 @@ def _section(document: Document) -> dict[str, Any]:
             (drawings[name].__doc__, png) for name, png in still.items() if name not in _MOVING
         ],
         "frames": frames,
-        "settings": {key: _brief(value) for key, value in plain(document.settings).items()},
-        "experiment": experiment_text(document) if document.experiment else None,
+        "settings": {k: _brief(v) for k, v in plain(document.settings).items() if v is not None},
+        "experiment": experiment_text(_unplaced(document.experiment))
+        if document.experiment
+        else "",
     }
 
 
+def _unplaced(value: Any) -> Any:
+    """With absolute paths cut to the file's name, since a report is passed around."""
+    if isinstance(value, Mapping):
+        return {key: _unplaced(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_unplaced(item) for item in value]
+    return Path(value).name if isinstance(value, str) and Path(value).is_absolute() else value
+
+
 def _brief(value: Any) -> str:
-    written = str(value)
+    written = text.listed(value)
     return written if len(written) <= 200 else written[:199] + "…"
 
 
@@ -102,6 +113,6 @@ def _comparison(documents: Sequence[Document], labels: Sequence[str]) -> dict[st
     ]
     images = []
     if len(measured) > 1:
-        paint = functools.partial(comparisons.overlay, *zip(*measured, strict=True))
+        paint = functools.partial(comparisons.overlay, measured)
         images.append(("The results' distances, on one pair of axes.", figures.image(paint)))
     return {"table": Table("Where the results differ", ["", *labels], rows), "images": images}

@@ -89,8 +89,9 @@ def decode(folder: Path) -> Document:
             raise ValueError(f"{ARRAYS} is not the file that was saved with {RESULT}")
         arrays = dict(np.load(io.BytesIO(packed), allow_pickle=False))
         own = {key: content.pop(key) for key in _OWN_KEYS}
+        own["verdict"] = Verdict(**own["verdict"])
         return Document(
-            **own | {"verdict": Verdict(**own["verdict"])},
+            **own,
             data=_with_arrays(content, arrays, "data/"),
             frame=_with_arrays(stored["frame"], arrays, "frame/"),
             tables=[Table(**table) for table in stored["tables"]],

@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from rlclt.base.text import listed
 from rlclt.reports.document import Document, Table
 from rlclt.reports.escaping import printable
 
@@ -28,7 +29,7 @@ def show(document: Document, console: Console) -> None:
     console.print(Text(printable(document.title), style="bold"))
     settings = document.settings
     for keys in _SHOWN_SETTINGS:
-        if shown := [f"{key} {settings[key]}" for key in keys if settings.get(key) is not None]:
+        if shown := [f"{k} {listed(settings[k])}" for k in keys if settings.get(k) is not None]:
             console.print(Text(printable(" · ".join(shown)), style="dim"))
     for table in document.tables:
         if table.brief:

@@ -44,24 +44,28 @@ class Case:
             first = int(np.argmax(self.diverged > 0))
             return Verdict(
                 "diverged",
-                f"{self.diverged[first]:,} of {comparison.replicates:,} replicates had diverged by n = "
-                f"{text.count(comparison.checkpoints[first])}, so no distance is given there. The steps "
-                "are too large for these features: use --schedule auto, or lower its scale.",
+                f"{self.diverged[first]:,} of {comparison.replicates:,} replicates had diverged "
+                f"by n = {text.count(comparison.checkpoints[first])}, so no distance is given "
+                "there. The steps are too large for these features: use --schedule auto, or "
+                "lower its scale.",
             )
         if self.limit.degenerate:
+            squares = comparison.mean[-1] ** 2 + comparison.variance[-1]
+            left = np.sqrt(squares.max()) / reference.scale[-1]
             return Verdict(
                 "degenerate",
-                "There is no noise in the limit (Γ = 0), so there are no error bars to trust. What is "
-                f"left is transient: at n = {text.count(self.plan.horizon)} the largest error of a value "
-                f"is {np.sqrt((comparison.mean[-1] ** 2 + comparison.variance[-1]).max()) / reference.scale[-1]:.2g}.",
+                "There is no noise in the limit (Γ = 0), so there are no error bars to trust. "
+                f"What is left is transient: at n = {text.count(self.plan.horizon)} the largest "
+                f"error of a value is {text.short(left)}.",
             )
         if not reference.centres and (biased := self._biased()):
             return biased
         if reference.covariance is None or not reference.centres:
             return Verdict(
                 "unknown-limit",
-                f"{reference.description}. So no interval is offered; the distribution is reported as "
-                "it is. For a known limit use --schedule auto with uniform or tail averaging.",
+                f"{reference.description}. So no interval is offered; the distribution is "
+                "reported as it is. For a known limit use --schedule auto with uniform or tail "
+                "averaging.",
             )
         status = verdicts.status_of(comparison)
         if status == "calibrated":
@@ -73,9 +77,10 @@ class Case:
         ):
             return Verdict(
                 "biased",
-                f"These runs do not centre on θ*. {self._finding()} The bias has stopped shrinking, "
-                "while the spread has not. A constant step does that, and so does a bug: check γ, the "
-                "policy, and that a terminated transition bootstraps from nothing.",
+                f"These runs do not centre on θ*. {self._finding()} The bias has stopped "
+                "shrinking, while the spread has not. A constant step does that, and so does a "
+                "bug: check γ, the policy, and that a terminated transition bootstraps from "
+                "nothing.",
             )
         return Verdict(
             status, f"{self._finding()} {self._cause(status)} {self._remedy(status)}".strip()
@@ -98,8 +103,8 @@ class Case:
                     )
         return Verdict(
             "biased",
-            f"This schedule never centres on θ*. {self.reference.description}.{size} Use steps that "
-            "decay, as --schedule auto does"
+            f"This schedule never centres on θ*. {self.reference.description}.{size} Use steps "
+            "that decay, as --schedule auto does"
             + (", or cancel the bias with rlclt.extrapolate." if self.plan.decay == 0 else "."),
         )
 
@@ -114,20 +119,25 @@ class Case:
             else ""
         )
         return (
-            f"At n = {text.count(self.plan.horizon)} the limit's 95% intervals can be trusted: every state's "
-            f"coverage is from {low} to {high}, within 2 points of 95% given sampling error.{since}"
+            f"At n = {text.count(self.plan.horizon)} the limit's 95% intervals can be trusted: "
+            f"every state's coverage is from {low} to {high}, within 2 points of 95% given "
+            f"sampling error.{since}"
         )
 
     def _finding(self) -> str:
         comparison, worst = self.comparison, self.comparison.worst[-1]
         share = comparison.coverage[-1, worst]
         if abs(share - LEVEL) <= verdicts.allowance(comparison.replicates):
-            return f"{comparison.replicates} replicates are too few to tell: use {verdicts.FEWEST_TO_CERTIFY} or more."
+            return (
+                f"{comparison.replicates} replicates are too few to tell: use "
+                f"{verdicts.FEWEST_TO_CERTIFY} or more."
+            )
         return (
-            f"At n = {text.count(self.plan.horizon)} the limit's 95% interval for {self.problem.name_of(worst)} holds "
-            f"the truth {text.percent(share, comparison.replicates)} of the time: its bias is "
-            f"{abs(comparison.bias[-1, worst]):.2g} standard errors, and its variance "
-            f"{comparison.variance_ratio[-1, worst]:.2g} times the limit's."
+            f"At n = {text.count(self.plan.horizon)} the limit's 95% interval for "
+            f"{self.problem.name_of(worst)} holds the truth "
+            f"{text.percent(share, comparison.replicates)} of the time: its bias is "
+            f"{text.short(abs(comparison.bias[-1, worst]))} standard errors, and its variance "
+            f"{text.short(comparison.variance_ratio[-1, worst])} times the limit's."
         )
 
     def _start_dominates(self) -> bool | None:

@@ -112,7 +112,7 @@ class Assessment:
             data["split"], table = self._split(clouds, comparison.law, prediction)
             tables.append(table)
         last = measured.state_columns(comparison, slice(2_000), -1) | {
-            "rmse": [f"{e:.2g}" for e in data["rmse"][-1, :2_000]]
+            "rmse": [text.short(e) for e in data["rmse"][-1, :2_000]]
         }
         tables.append(
             states_table(
@@ -132,7 +132,8 @@ class Assessment:
         )
         if prediction and not prediction.complete:
             notices.append(
-                "The forecast here has the exact bias only; `rlclt forecast` takes longer, and may add the covariance."
+                "The forecast here has the exact bias only; `rlclt forecast` takes longer, and "
+                "may add the covariance."
             )
         return Result(
             "run",
@@ -150,7 +151,7 @@ class Assessment:
     def _split(
         self, clouds: list[Cloud | None], law: Gaussian, prediction: Prediction
     ) -> tuple[dict[str, Any], Table]:
-        """Bias and covariance come from the forecast; shape is what is left once both are fitted."""
+        """Bias and covariance come from the forecast; shape is what fitting both leaves."""
         count, points = len(clouds), self.plan.checkpoints
         # The shape needs less precision than the rates do, and has a floor at each checkpoint.
         metric = Plugin.resolve("metric", f"{defaults.DISTANCE}:directions=16")
@@ -169,12 +170,15 @@ class Assessment:
                 f"{b:.3g}",
                 f"{m:.3g}",
                 text.with_interval(d.value, d.low, d.high),
-                f"{d.floor:.2g}",
+                text.short(d.floor),
             ]
             for n, b, m, d in zip(points, bias, mismatch, shape.distances, strict=True)
             if d
         ]
-        note = "Bias is ‖scaled mean‖, covariance the Bures distance, and shape the sliced W₁ to the sample's own Gaussian."
+        note = (
+            "Bias is ‖scaled mean‖, covariance the Bures distance, and shape the sliced W₁ to "
+            "the sample's own Gaussian."
+        )
         table = Table(
             "What the distance is made of",
             ["n", "bias", "covariance", "shape", "floor"],

@@ -87,6 +87,6 @@ def _verdict(comparison: Comparison) -> Verdict:
         verdicts.status_of(comparison),
         f"At n = {text.count(comparison.checkpoints[-1])} the distance to N(0, Σ∞) is "
         f"{text.with_interval(last.value, last.low, last.high)} in {name}, with a floor of "
-        f"{last.floor:.2g}, and the limit's 95% interval holds {share} of the sums in the worst "
-        f"coordinate. Its slope is {curve.rate}. The paper's order is log n/√n.",
+        f"{text.short(last.floor)}, and the limit's 95% interval holds {share} of the sums in the "
+        f"worst coordinate. Its slope is {curve.rate}. The paper's order is log n/√n.",
     )

@@ -1,6 +1,7 @@
 """How often each kind of interval is right, over many independent logs of a known problem."""
 
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,10 +62,10 @@ class _Trial:
         exact = Z * np.sqrt(self.limit.value_variances / len(rows))
         features = None if problem.tabular else problem.features
         assert problem.gamma is not None
-        with _TooShort():
+        with _unless_too_short():
             fits = LogFits(Log.of_walk(problem.chain, rows), features, problem.gamma)
             for place, method in enumerate(self.methods):
-                with _TooShort():
+                with _unless_too_short():
                     found = fits.by(method, index).intervals(fits.features, fits.visits)
                     given = (found.reason == "") & (exact > 0)
                     held = (found.low <= truth) & (truth <= found.high)
@@ -76,15 +77,14 @@ class _Trial:
         return scores
 
 
-class _TooShort(suppress):
+@contextmanager
+def _unless_too_short() -> Iterator[None]:
     """A log that `estimate` would refuse gives no intervals. Other faults still surface."""
-
-    def __init__(self) -> None:
-        super().__init__(RlcltError)
-
-    def __exit__(self, kind: Any, error: Any, trace: Any) -> bool:
-        lasting = isinstance(error, PluginError | TooLargeError)
-        return not lasting and super().__exit__(kind, error, trace)
+    try:
+        yield
+    except RlcltError as error:
+        if isinstance(error, PluginError | TooLargeError):
+            raise
 
 
 def coverage(

@@ -46,15 +46,19 @@ def with_cross_check(result: Result, problem: Problem, theirs: Sample, budget: f
     adjusted = min(float(p_values.min()) * p_values.size, 1.0)
     data = {**result.data, "cross_check": {"agrees": adjusted >= _CHANCE, "p_value": adjusted}}
     if adjusted >= _CHANCE:
-        agreed = f" The runs agree in distribution with rlclt's own at these settings (p = {adjusted:.2g})."
+        agreed = (
+            " The runs agree in distribution with rlclt's own at these settings "
+            f"({text.p_value(adjusted)})."
+        )
         return dataclasses.replace(
             result, data=data, verdict=Verdict(result.verdict.status, result.verdict.text + agreed)
         )
     first = plan.checkpoints[np.argmax(p_values.min(axis=1) * p_values.size < _CHANCE)]
     verdict = Verdict(
         "biased",
-        f"These runs are not what this algorithm gives at these settings: from n = {text.count(first)} their "
-        f"distribution differs from rlclt's own (p {f'= {adjusted:.1g}' if adjusted else '< 1e-300'}). Suspect a bug, or another γ, policy, "
-        "schedule, θ_0 or start. Feed rlclt.replay's transitions to your code to find the first step that differs.",
+        "These runs are not what this algorithm gives at these settings: from n = "
+        f"{text.count(first)} their distribution differs from rlclt's own "
+        f"({text.p_value(adjusted)}). Suspect a bug, or another γ, policy, schedule, θ_0 or "
+        "start. Feed rlclt.replay's transitions to your code to find the first step that differs.",
     )
     return dataclasses.replace(result, data=data, verdict=verdict)

@@ -62,8 +62,9 @@ def describe(problem: Problem, limit: Limit) -> Description:
     approximation = found.data["approximation"]
     if approximation and approximation["rms"] > 1e-9 * np.abs(limit.values).max():
         found.notices.append(
-            f"The features cannot fit the values: Φθ* is {approximation['rms']:.3g} from them in root "
-            f"mean square under π, and {approximation['largest']:.3g} at worst. Intervals are for Φθ*."
+            f"The features cannot fit the values: Φθ* is {approximation['rms']:.3g} from them in "
+            f"root mean square under π, and {approximation['largest']:.3g} at worst. Intervals "
+            "are for Φθ*."
         )
     if chain.model.evidence is not None:
         _add_model(found, problem, limit)
@@ -115,7 +116,7 @@ def _add_model(found: Description, problem: Problem, limit: Limit) -> None:
         ],
         [
             "standard error of the values",
-            f"median {np.median(errors):.2g}, largest {errors.max():.2g}",
+            f"median {text.short(np.median(errors))}, largest {text.short(errors.max())}",
         ],
     ]
     found.caveat = f" All of this is about a model, estimated from {samples:,} {unit}."
@@ -126,16 +127,17 @@ def _add_model(found: Description, problem: Problem, limit: Limit) -> None:
         rows.append(
             [
                 "the observations are Markov",
-                outcome + ("" if p_value is None else f" (p = {p_value:.2g})"),
+                outcome + ("" if p_value is None else f" ({text.p_value(p_value)})"),
             ]
         )
-    found.tables.append(Table("The chain is an estimate", ["", ""], rows))
+    found.tables.append(Table("The chain is an estimate", ["evidence", "finding"], rows))
     if model["real"]:
         ratio = _side_by_side(found, problem, limit, errors, visits)
         if model["markov"] is False:
             found.caveat += (
-                " Its observations are not Markov, so its Γ is not the real one: standard errors on the "
-                f"real trajectories are {ratio:.2g} times the model's, in the median well-visited state."
+                " Its observations are not Markov, so its Γ is not the real one: standard errors "
+                f"on the real trajectories are {text.short(ratio)} times the model's, in the "
+                "median well-visited state."
             )
 
 
@@ -157,20 +159,21 @@ def _side_by_side(
     found: Description, problem: Problem, limit: Limit, errors: Floats, visits: Any
 ) -> float:
     real, common = found.data["model"]["real"], np.argsort(-visits, kind="stable")
-    rows = [
-        [
-            str(problem.labels[s]),
-            f"{visits[s]:,}",
-            f"{text.to_error(limit.values[s], errors[s])} ± {errors[s]:.2g}",
-            f"{text.to_error(real['td_value'][s], real['value_error'][s])} ± {real['value_error'][s]:.2g}",
-        ]
-        for s in common[:5]
-    ]
-    columns = ["state", "visits", "model's Φθ*", "averaged TD on the real steps"]
-    note = "± one standard error over the whole sample, from the model's Σ∞ and from the real one."
-    found.tables.append(
-        Table("Model and real trajectories, in the commonest states", columns, rows, note)
+    shown = common[:5]
+    columns = {
+        "state": [str(label) for label in problem.labels[shown]],
+        "visits": [f"{count:,}" for count in visits[shown]],
+        "Φθ*": [text.to_error(limit.values[s], errors[s]) for s in shown],
+        "± by the model": [text.short(error) for error in errors[shown]],
+        "± on real steps": [text.short(error) for error in real["value_error"][shown]],
+        "averaged TD on them": [text.to_error(real["td_value"][s], errors[s]) for s in shown],
+    }
+    note = (
+        "± is one standard error over the whole sample, from the model's Σ∞ and from the real one. "
+        "Averaged TD may still be far from Φθ*, as at any small n."
     )
+    title = "Model and real trajectories, in the commonest states"
+    found.tables.append(Table.of(title, columns, note))
     used = (visits >= THIN_VISITS) & (errors > 0)
     return float(np.median(real["value_error"][used] / errors[used])) if used.any() else np.nan
 
@@ -189,7 +192,7 @@ def states_table(
         for pair in zip(data["values"][shown], errors, strict=False)
     ]
     if data["model"]:
-        columns["± from the model"] = [f"{error:.2g}" for error in errors[shown]]
+        columns["± from the model"] = [text.short(error) for error in errors[shown]]
     if approximation and not problem.tabular:
         gaps = np.where(
             np.abs(approximation["error"]) > 1e-9 * np.abs(data["values"]).max(),

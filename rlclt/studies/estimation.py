@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from rlclt.base import text
 from rlclt.base.checks import as_discount, as_seed
 from rlclt.base.types import Array, Seed
 from rlclt.chains import saving
@@ -115,9 +116,9 @@ def _verdict(found: LogValues, gamma: float) -> Verdict:
         said += " The intervals are for Φθ*, the values that these features settle on"
         if not check.agrees:
             said += (
-                f", which miss the log's own Monte Carlo returns by up to "
-                f"{abs(check.largest_gap):.2g} ({check.standard_errors:.0f} standard errors). "
-                "Use richer features."
+                ", which miss the log's own Monte Carlo returns by up to "
+                f"{text.short(abs(check.largest_gap))} ({check.standard_errors:.0f} standard "
+                "errors). Use richer features."
             )
         elif np.isfinite(check.largest_gap):
             said += ", which agree with the log's own Monte Carlo returns."

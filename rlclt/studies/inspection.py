@@ -23,9 +23,9 @@ def inspect(problem: Problem) -> Result:
         noisiest = int(np.argmax(deviations))
         verdict = Verdict(
             "stable",
-            f"Averaging has a Gaussian limit. In it the least certain value, of {problem.name_of(noisiest)}, "
-            f"has a standard error of {deviations[noisiest]:.3g}/√n. `rlclt forecast` tells from "
-            f"which n that holds.{described.caveat}",
+            "Averaging has a Gaussian limit. In it the least certain value, of "
+            f"{problem.name_of(noisiest)}, has a standard error of {deviations[noisiest]:.3g}/√n. "
+            f"`rlclt forecast` tells from which n that holds.{described.caveat}",
         )
     extra = {"√n × standard error": [f"{deviation:.4g}" for deviation in deviations[:2_000]]}
     tables = [dataclasses.replace(table, brief=True) for table in described.tables]

@@ -86,7 +86,8 @@ def subsampling_notices(comparison: Comparison) -> list[str]:
         for name, c in comparison.curves.items()
     }
     return [
-        f"{name} used {points:,} of the {comparison.replicates:,} replicates, and its floor is for that many."
+        f"{name} used {points:,} of the {comparison.replicates:,} replicates, and its floor is "
+        "for that many."
         for name, points in used.items()
         if 0 < points < comparison.replicates
     ]
@@ -136,7 +137,7 @@ def tables_of(comparison: Comparison, reference: Reference, row: str = "state") 
                 text.with_interval(d.value, d.low, d.high) if d else "diverged"
                 for d in curve.distances
             ],
-            f"{name} floor": [f"{d.floor:.2g}" if d else "–" for d in curve.distances],
+            f"{name} floor": [text.short(d.floor) if d else "–" for d in curve.distances],
         }
 
     def table(title: str, columns: dict[str, list[str]], note: str, brief: bool) -> Table:
@@ -169,6 +170,9 @@ def tables_of(comparison: Comparison, reference: Reference, row: str = "state") 
     note = (
         ""
         if theory is None
-        else f"The theory's exponent is {theory:.3g}. It is an upper bound, so a steeper slope agrees."
+        else (
+            f"The theory's exponent is {theory:.3g}. It is an upper bound, so a steeper slope "
+            "agrees."
+        )
     )
     return [*tables, Table("Rates", ["metric", "at the last n", "slope against n"], rates, note)]

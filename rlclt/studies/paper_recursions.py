@@ -38,9 +38,8 @@ def theorem_4(seed: int, effort: float) -> Findings:
         guides[name] = guide(points, curves[name], reference.expected_rate)
         rate = slope_of_means(points[-3:], curves[name][-3:, None])
         subject = f"exact lower bound on W₂, {name}"
-        claims.append(
-            at_most_order("Theorem 4", subject, reference.expected_rate, rate and vars(rate), 0.5)
-        )
+        assert rate is not None
+        claims.append(at_most_order("Theorem 4", subject, reference.expected_rate, vars(rate), 0.5))
     for algorithm in ("td0", "tdc:ratio=1"):
         run = evaluate(
             _three_states(algorithm),

@@ -43,7 +43,7 @@ def theorem_1(seed: int, effort: float) -> Findings:
     bounds = [martingale_bound(moments, n) for n in points.tolist()]
     found = martingale_clt(_random_scale, [[1.0]], [64], int(2**15 * effort), seed, metrics="w1")
     w1 = [found.metrics["w1"][key][-1] for key in ("value", "low", "high")]
-    subject = "W₁ of ξ·z_k with a random scale ξ, at n = 1e10"
+    subject = "W₁ of ξ·z_k at n = 1e10 (ξ is a random scale; the law is the same at every n)"
     curves = {
         "W₁, the same at every n": np.full(len(points), w1[0]),
         "Theorem 1 as printed": np.array([bound.printed for bound in bounds]),
@@ -51,8 +51,8 @@ def theorem_1(seed: int, effort: float) -> Findings:
     }
     return Findings(
         [
-            at_most("Theorem 1, as printed", subject, bounds[-1].printed, *w1),
-            at_most("Theorem 1, made safe", subject, bounds[-1].safe, *w1),
+            at_most("Theorem 1 as printed", subject, bounds[-1].printed, *w1),
+            at_most("Theorem 1 made safe", subject, bounds[-1].safe, *w1),
         ],
         {
             "theorem-1": panel(
@@ -79,7 +79,7 @@ def theorem_2(seed: int, effort: float) -> Findings:
     subject = f"exact W₁ of a skewed two-state chain, at n = {points[-1]}"
     return Findings(
         [
-            at_most("Theorem 1, as printed", subject, printed[-1], *[exact[-1]] * 3),
+            at_most("Theorem 1 as printed", subject, printed[-1], *[exact[-1]] * 3),
             at_most_order(
                 "Theorem 2", "exact W₁ of a skewed two-state chain", -0.5, vars(rate), logs=1
             ),

@@ -172,6 +172,7 @@ def _table(view: Outlook, curves: dict[str, Floats], slopes: Floats, error: floa
     }
     note = (
         "Coverage is of the state furthest from 95%, were the error Gaussian. Errors are of the "
-        f"values, and distances of the scaled θ. The strides' own error is under {error + 1e-12:.0e}, relative."
+        "values, and distances of the scaled θ. The strides' own error is under "
+        f"{error + 1e-12:.0e}, relative."
     )
     return Table.of("At each n", columns, note)

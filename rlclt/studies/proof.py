@@ -131,7 +131,8 @@ def _verdict(measured: dict[str, _Measured], n: int) -> Verdict:
     return Verdict(
         "decomposed",
         f"At n = {text.count(n)} the largest remainder is {largest}, at "
-        f"{measured[largest].mean[-1] / size:.2g} times the main term (17). It is {_TERMS[largest]}.",
+        f"{text.short(measured[largest].mean[-1] / size)} times the main term (17). It is "
+        f"{_TERMS[largest]}.",
     )
 
 

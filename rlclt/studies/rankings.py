@@ -140,7 +140,7 @@ class Ranking:
             "the pair's own limit, relative to that limit's size"
         )
         floors = frame["floor"][frame["floor"] > 0]
-        note += f"; its floor is about {np.median(floors):.2g}." if len(floors) else "."
+        note += f"; its floor is about {text.short(np.median(floors))}." if len(floors) else "."
         return Table.of(f"{self.name} at n = {text.count(self.checkpoints[-1])}", columns, note)
 
 

@@ -101,7 +101,10 @@ def evaluate_real(
     )
     result = assessment.result(sample, forecast=False)
     said = result.verdict.text.partition(" All of this is about a model")[0]
-    caveat = f" This is TD on the real trajectories, against θ* and Γ estimated from all {summary.count:,} steps."
+    caveat = (
+        " This is TD on the real trajectories, against θ* and Γ estimated from all "
+        f"{summary.count:,} steps."
+    )
     options = {k: v for k, v in result.experiment.items() if k not in ("checkpoints", "start")}
     return dataclasses.replace(
         result,

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections import Counter
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +27,8 @@ _QUICK = 1 / 16
 
 def reproduce(seed: Seed = 0, *, quick: bool = False) -> Result:
     """Measure the claims of Srikant's paper. `quick` takes a sixteenth of the samples."""
-    key, claims, panels = as_seed(seed), [], {}
+    key, claims = as_seed(seed), []
+    panels: dict[str, Any] = {}
     with progress.task("Reproducing", len(_PARTS)) as advance:
         for part in _PARTS:
             found = part(key, _QUICK if quick else 1)
@@ -61,12 +63,12 @@ def reproduce(seed: Seed = 0, *, quick: bool = False) -> Result:
 def _verdict(claims: list[Claim]) -> Verdict:
     counts = Counter(claim.outcome for claim in claims)
     said = (
-        f"Of {len(claims)} claims, {counts[AGREES] + counts[LOOSE]} agree with the measurement "
-        f"({counts[LOOSE]} of them loosely), {counts[UNRESOLVED]} cannot be resolved at this "
-        f"budget, and {counts[FAILS]} fail."
+        f"Of {len(claims)} claims, the measurements agree with {counts[AGREES] + counts[LOOSE]} "
+        f"({counts[LOOSE]} of them loosely), cannot resolve {counts[UNRESOLVED]} at this budget, "
+        f"and contradict {counts[FAILS]}."
     )
     failed = (
-        f" {c.source} fails on {c.subject}: {c.measured}, against {c.claimed}."
+        f" {c.source} claims {c.claimed} for the {c.subject}, but it is {c.measured}."
         for c in claims
         if c.outcome == FAILS
     )

@@ -74,7 +74,8 @@ def several_problems(problems: list[Problem]) -> tuple[dict[str, Array], dict[st
     """As `stored_problem`. Each of several has a file of its own, and a table in the experiment."""
     if len(problems) == 1:
         return stored_problem(problems[0])
-    arrays, tables = {}, []
+    arrays: dict[str, Array] = {}
+    tables = []
     for place, problem in enumerate(problems, start=1):
         file = f"problem-{place}.npz"
         own, options = stored_problem(problem)

@@ -47,7 +47,10 @@ def martingale_clt(
     result = study.result(_clouds(sums, study), covariance)
     errors = sums.std(axis=1, ddof=1) / np.sqrt(study.replicates)
     if (np.abs(sums.mean(axis=1)) > critical(errors.size, study.replicates, 1e-6) * errors).any():
-        said = "These sums do not have mean zero, so the sampler's draws are not martingale differences."
+        said = (
+            "These sums do not have mean zero, so the sampler's draws are not martingale "
+            "differences."
+        )
         return dataclasses.replace(
             result, verdict=Verdict("biased", f"{said} {result.verdict.text}")
         )

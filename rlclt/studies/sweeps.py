@@ -27,7 +27,7 @@ from rlclt.studies.description import notices_of
 from rlclt.studies.rankings import Ranking, conclusion
 from rlclt.studies.reruns import plugin_files, several_problems, unnamed_notices
 
-SCHEDULES = ("auto:delta=0.55,0.6,0.667,0.75,0.8,0.9",)
+SCHEDULES = ("auto:delta=0.55,0.6,2/3,0.75,0.8,0.9",)
 AVERAGING = ("uniform", "tail")
 STEPS = 10**6
 REPLICATES = 512

@@ -1,5 +1,7 @@
 """`rlclt envs`."""
 
+from typing import Any
+
 import click
 
 from rlclt.cli import options as flags
@@ -19,7 +21,7 @@ def command(json: bool) -> None:
     from rlclt.reports.document import Table
 
     register_benchmarks()
-    listed = []
+    listed: list[dict[str, Any]] = []
     for spec in gymnasium.registry.values():
         if spec.namespace == "rlclt":
             creator = load_env_creator(str(spec.entry_point))

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure, SubplotParams
+from matplotlib.figure import Figure
 
 from rlclt.base.errors import unknown_name
 from rlclt.reports.document import Document
@@ -75,14 +75,15 @@ def image(
     size: tuple[float, float] = SIZE,
     dpi: int = 130,
     kind: str = "png",
-    margins: SubplotParams | None = None,
+    margins: dict[str, float] | None = None,
 ) -> bytes:
     """A figure as a file's content, made without pyplot and so without a display.
 
     Fixed `margins` halve the time, and keep the axes still from one frame to the next.
     """
-    layout = "none" if margins else "constrained"
-    figure, buffer = Figure(figsize=size, layout=layout, subplotpars=margins), io.BytesIO()
+    figure, buffer = Figure(size, layout=None if margins else "constrained"), io.BytesIO()
+    if margins:
+        figure.subplots_adjust(**margins)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a state may be named in any script
         paint(figure.add_subplot())

@@ -67,9 +67,9 @@ def distance(result: Document, ax: Axes) -> None:
     style.against_n(ax, title, "distance, in units of the scaled error")
 
 
-def overlay(results: Sequence[Document], labels: Sequence[str], ax: Axes) -> None:
+def overlay(labelled: Sequence[tuple[Document, str]], ax: Axes) -> None:
     """The first distance of several results."""
-    for index, (result, label) in enumerate(zip(results, labels, strict=True)):
+    for index, (result, label) in enumerate(labelled):
         for name, metric in list(_measured(result).items())[:1]:
             _curve(ax, result.data["checkpoints"], metric, f"{name}: {label}", index)
     style.against_n(ax, "Distance to the limit (dotted: floors)", "distance")
@@ -112,7 +112,6 @@ def coverage(result: Document, ax: Axes) -> None:
             label="forecast, if Gaussian",
         )
     style.coverage_axes(ax, "Coverage of the limit's 95% interval")
-    ax.set_ylim(-2, 102)
 
 
 def _has_errors(result: Document) -> bool:
@@ -121,7 +120,7 @@ def _has_errors(result: Document) -> bool:
 
 def shown_checkpoints(result: Document) -> list[int]:
     """The checkpoints at which no replicate had diverged."""
-    return np.flatnonzero(np.isfinite(result.arrays["focus_errors"]).all(axis=(1, 2))).tolist()  # type: ignore[no-any-return]
+    return np.flatnonzero(np.isfinite(result.arrays["focus_errors"]).all(axis=(1, 2))).tolist()
 
 
 def _focus(result: Document, checkpoint: int | None) -> tuple[Floats, Floats, Floats, str, str]:

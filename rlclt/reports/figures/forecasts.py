@@ -18,10 +18,12 @@ def coverage(result: Document, ax: Axes) -> None:
     ax.plot(n, 100 * data["worst_coverage"], label="furthest from 95%", **style.look(0))
     if needed := data["steps_needed"]:
         ax.axvline(
-            needed, color=GREY, linestyle="--", label=f"within tolerance from {text.count(needed)}"
+            needed,
+            color=GREY,
+            linestyle="--",
+            label=f"within tolerance from {text.roughly(needed)}",
         )
     style.coverage_axes(ax, "Forecast coverage, taking the error as Gaussian")
-    ax.set_ylim(-2, 102)
 
 
 @drawing(when=lambda result: (result.data["largest_bias"] > 0).any())

@@ -67,7 +67,7 @@ def value_map(result: Document, ax: Axes) -> None:
     annotated = shape[1] <= 12 and shape[0] <= 10
     for cell, value, error in zip(cells, data["values"], errors, strict=True) if annotated else ():
         row, column = divmod(cell, shape[1])
-        colour = "white" if drawn.norm(value) < 0.55 else "black"
+        colour = "white" if np.less(drawn.norm(value), 0.55) else "black"
         size = min(9, 64 / shape[1])
         ax.text(
             column,

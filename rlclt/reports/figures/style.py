@@ -6,21 +6,17 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, NullFormatter
 
+from rlclt.base import text
 from rlclt.base.normal import LEVEL
 from rlclt.base.types import Floats
 from rlclt.reports.document import Document
 
 SIZE = (6.0, 4.0)
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
-BLUE, ORANGE, GREEN, RED, PURPLE, SKY = (
-    "#0072B2",
-    "#E69F00",
-    "#009E73",
-    "#D55E00",
-    "#CC79A7",
-    "#56B4E9",
-)
+BLUE, ORANGE, GREEN = "#0072B2", "#E69F00", "#009E73"
+RED, PURPLE, SKY = "#D55E00", "#CC79A7", "#56B4E9"
 GREY = "#666666"
 _COLOURS = (BLUE, ORANGE, GREEN, PURPLE, RED, SKY, "black")
 _MARKERS = "os^DvP*X"
@@ -70,6 +66,11 @@ def against_n(ax: Axes, title: str, label: str, log: bool = True) -> None:
     ax.set(title=title, xlabel="transitions n", ylabel=label, xscale="log")
     if log:
         ax.set_yscale("log")
+    first, last = ax.dataLim.intervalx
+    if last < 100 * first:  # Matplotlib would label the minor ticks, over each other
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        ax.xaxis.set_major_formatter(lambda x, _: text.count(x) if x >= 1 else f"{x:g}")
+        ax.xaxis.set_minor_formatter(NullFormatter())
     ax.grid(alpha=0.2)
 
 

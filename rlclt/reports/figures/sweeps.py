@@ -74,4 +74,6 @@ def exponents(result: Document, ax: Axes, problem: str | None = None) -> None:
         xlabel="δ (circled: nearest to the limit at that n)",
         ylabel="local exponent of the distance",
     )
+    low, high = ax.get_ylim()
+    ax.set_ylim(low - 0.45 * (high - low), high)  # room for the legend
     ax.grid(alpha=0.2)
