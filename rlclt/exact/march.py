@@ -123,6 +123,9 @@ class March:
         k, period = self._k, self._integrator.period
         upcoming = bisect.bisect_right(self._jumps, k)
         room = (min([n, *self._jumps[upcoming : upcoming + 1]]) - k) // period
+        if k < _SHORTEST * period:  # the start's own transient fools the error estimate
+            return False
+        self._rounds = min(self._rounds, k / period)
         if self._rounds < _SHORTEST:
             self._rounds *= 1 + _SHORTEST / (k + _SHORTEST) + 0.05
             return False

@@ -172,7 +172,7 @@ def _table(view: Outlook, curves: dict[str, Floats], slopes: Floats, error: floa
     }
     note = (
         "Coverage is of the state furthest from 95%, were the error Gaussian. Errors are of the "
-        "values, and distances of the scaled θ. The strides' own error is under "
+        "values, and distances of the scaled θ. The strides' own error is about "
         f"{error + 1e-12:.0e}, relative."
     )
     return Table.of("At each n", columns, note)
