@@ -39,7 +39,9 @@ def test_transport_runs_past_pots_default_cap():
 
 
 def test_integer_points_are_cast():
-    assert transport(np.array([[0], [1], [2]]), np.array([[1], [2], [4]]), 1) == pytest.approx(4 / 3)
+    assert transport(np.array([[0], [1], [2]]), np.array([[1], [2], [4]]), 1) == pytest.approx(
+        4 / 3
+    )
     assert rlclt.distance([[0], [1], [2], [2]], [[0]], "w1").value == pytest.approx(1.25)
 
 
@@ -95,7 +97,9 @@ def _planted(shift):
     limit, rng = rlclt.limit(problem), np.random.default_rng(0)
     errors = rng.multivariate_normal([0, 0], limit.covariance, (len(points), 2_000))
     errors += shift(points.astype(float))[:, None, None]
-    return rlclt.compare(problem, limit.theta_star + errors / np.sqrt(points)[:, None, None], points)
+    return rlclt.compare(
+        problem, limit.theta_star + errors / np.sqrt(points)[:, None, None], points
+    )
 
 
 def test_the_limit_itself_has_no_rate():

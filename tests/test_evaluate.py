@@ -37,7 +37,9 @@ def test_a_diverged_checkpoint_has_no_distance():
 
 
 def test_a_constant_step_has_no_bias_and_no_known_limit_under_iid_sampling():
-    result = rlclt.evaluate(three_states(sampling="iid"), [5_000], 200, schedule="constant", **QUICK)
+    result = rlclt.evaluate(
+        three_states(sampling="iid"), [5_000], 200, schedule="constant", **QUICK
+    )
     assert result.verdict.status == "unknown-limit"
     assert result.reference["covariance"] is None
 

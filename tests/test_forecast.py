@@ -27,7 +27,9 @@ def _benchmark(name, **arguments):
     return rlclt.Problem(rlclt.Chain.from_env(gymnasium.make(f"rlclt/{name}-v0", **arguments)))
 
 
-@pytest.mark.parametrize("name", ["RandomWalk", "Boyan", "Baird", "Garnet", "GridWorld", "TwoState"])
+@pytest.mark.parametrize(
+    "name", ["RandomWalk", "Boyan", "Baird", "Garnet", "GridWorld", "TwoState"]
+)
 def test_benchmarks_are_real_environments(name):
     env = gymnasium.make(f"rlclt/{name}-v0")
     check_env(env.unwrapped, skip_render_check=True)
@@ -59,7 +61,10 @@ def _plain_moments(problem, plan):
     chain, d, n = problem.chain, problem.dimension, plan.horizon
     theta_star, size = rlclt.limit(problem).theta_star, 2 * d + 1
     arrivals = chain.successors().toarray() * chain.transitions.probability[:, None]
-    origin, drift = np.eye(len(chain))[chain.transitions.state], np.zeros((len(arrivals), size, size))
+    origin, drift = (
+        np.eye(len(chain))[chain.transitions.state],
+        np.zeros((len(arrivals), size, size)),
+    )
     drift[:, :d, :d], drift[:, :d, -1] = -problem.a(), -problem.a() @ theta_star - problem.b()
     one = np.broadcast_to(np.eye(size), drift.shape)
 
@@ -113,9 +118,7 @@ def test_strides_match_plain_stepping(problem, options):
     assert gap(found.covariance[0], covariance) < 1e-3
 
 
-@pytest.mark.parametrize(
-    ("seed", "pair"), list(enumerate(itertools.product(SCHEDULES, SCHEMES)))
-)
+@pytest.mark.parametrize(("seed", "pair"), list(enumerate(itertools.product(SCHEDULES, SCHEMES))))
 def test_simulation_agrees(seed, pair):
     problem = random_problem(seed, sampling="iid" if seed % 4 == 3 else "markov")
     options = {"schedule": pair[0], "averaging": pair[1], "theta0": 1, "start": seed % 5}

@@ -119,7 +119,11 @@ def test_a_plain_cpu_gives_the_same_bits(tmp_path):
         "import sys, numpy, rlclt, support\n"
         "numpy.save(sys.argv[1], rlclt.simulate(support.three_states(), [999], 40).estimates)"
     )
-    plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
+    plain = {
+        "NUMBA_CPU_NAME": "generic",
+        "NUMBA_CPU_FEATURES": "",
+        "NUMBA_CACHE_DIR": str(tmp_path),
+    }
     command = [sys.executable, "-c", program, tmp_path / "plain.npy"]
     subprocess.run(command, env=os.environ | plain, cwd=HERE, check=True)
     here = rlclt.simulate(three_states(), [999], 40).estimates

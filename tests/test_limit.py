@@ -85,6 +85,11 @@ def test_dependent_features_are_named_and_solved_on_their_subspace():
     assert any("linearly dependent" in notice for notice in rlclt.inspect(redundant).notices)
 
 
+def test_features_that_no_kept_state_uses_change_nothing():
+    padded, plain = (rlclt.limit(frozen_lake(features=f)) for f in (np.eye(16), "tabular"))
+    assert gap(padded.value_variances, plain.value_variances) < 1e-9
+
+
 def test_an_unstable_recursion_is_refused():
     problem = rlclt.Problem.from_arrays(three_states().chain, -np.ones((3, 1, 1)), np.ones((3, 1)))
     with pytest.raises(rlclt.UnstableError, match="not Hurwitz"):

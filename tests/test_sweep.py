@@ -18,7 +18,9 @@ def test_forecast_and_simulation_rank_alike():
 
 def test_the_recommendation_can_be_pasted():
     problem = three_states()
-    result = rlclt.sweep(problem, ["polynomial:scale=0.01"], "uniform", checkpoints=[500], tune=True)
+    result = rlclt.sweep(
+        problem, ["polynomial:scale=0.01"], "uniform", checkpoints=[500], tune=True
+    )
     assert "times=" in result.recommended["schedule"]
 
     def mse(schedule):
@@ -33,7 +35,11 @@ def test_the_recommendation_can_be_pasted():
 def test_the_open_question_far_out():
     schedules = ["polynomial:delta=0.6,2/3,3/4"]
     result = rlclt.sweep(
-        three_states("tabular"), schedules, "uniform", checkpoints=[1e11, 1e12], objective="distance"
+        three_states("tabular"),
+        schedules,
+        "uniform",
+        checkpoints=[1e11, 1e12],
+        objective="distance",
     )
     (found,) = result.problems.values()
     assert found["exponents"]["theory"] == pytest.approx([-0.1, -1 / 6, -1 / 8])

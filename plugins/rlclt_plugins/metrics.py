@@ -167,7 +167,7 @@ class W1:
 
     Its floor falls only as points^(−1/d). In one dimension it uses the exact law and all points.
 
-    >>> rlclt.distance(np.tile([3.0, 4.0], (10, 1)), np.zeros((2, 2)), "w1").value
+    >>> round(rlclt.distance(np.tile([3.0, 4.0], (10, 1)), np.zeros((2, 2)), "w1").value, 9)
     5.0
     """
 

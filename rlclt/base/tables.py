@@ -138,7 +138,6 @@ def _read_text(file: Path, known: Collection[str]) -> Table:
         skipinitialspace=True,
         keep_default_na=False,
         na_values=[""],
-        float_precision="round_trip",
         low_memory=False,
         chunksize=max(_CHUNK_CELLS // width, 1),
     ) as reader:
@@ -190,17 +189,17 @@ def _header(rows: dict[int, list[str]], known: Collection[str]) -> tuple[list[st
     for number, row in rows.items():
         filled = [cell for cell in row if cell]
         numeric = sum(map(is_number, filled))
-        # pandas leaves the corner blank, or names it, above columns numbered from 0.
-        numbered = len(row) > 2 and not is_number(row[0]) and row[1:3] == ["0", "1"]
-        numbered = (
-            numbered
-            and filled[-1] == str(len(filled) - 1 - bool(row[0]))
-            and (not row[0] or is_number(list(rows.values())[-1][0]))
-        )
-        if numbered or (not row[0] and row[1:] == ["0"]):
+        if _numbers_its_columns(row, list(rows.values())[-1]):
             return row, number + 1
         if numeric and numeric >= len(filled) - (width > 1) and 2 * len(filled) > width:
             return above, number
         above = row if len(filled) >= max(width - 1, min(width, 2)) else None
     first = next(iter(rows))
     return rows[first], first + 1
+
+
+def _numbers_its_columns(row: list[str], last_row: list[str]) -> bool:
+    """pandas leaves the corner blank, or names it, beside columns numbered from 0."""
+    names = sorted(cell for cell in row[1:] if cell)
+    named = len(names) > 1 and not is_number(row[0]) and is_number(last_row[0])
+    return bool(names) and names == sorted(map(str, range(len(names)))) and (named or not row[0])

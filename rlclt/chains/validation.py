@@ -46,9 +46,10 @@ def closed_class(model: Model) -> ClosedClass:
     classes = [nodes[nodes < size] for nodes in graph.closed_classes(edges, reached)]
     if len(classes) > 1:
         named = some_of((f"{{{some_of(labels[nodes], 4)}}}" for nodes in classes), 4)
+        remedy = "Keep one class" if model.evidence is None else "Take more samples"
         raise RlcltError(
             f"The chain has {len(classes)} closed classes, {named}, so there is no single θ*. "
-            "Keep one class, or use a policy that explores, such as epsilon-greedy."
+            f"{remedy}, or use a policy that explores, such as epsilon-greedy."
         )
 
     kept = classes[0]

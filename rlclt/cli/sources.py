@@ -41,7 +41,7 @@ def _from_environment(options: dict[str, Any]) -> Chain:
 
 def _from_file(options: dict[str, Any]) -> Chain:
     for name in _ENVIRONMENT_ONLY:
-        if options[name]:
+        if any(options[name]) if name == "env_arg" else options[name]:
             raise RlcltError(
                 f"--{name.replace('_', '-')} is for an environment, but {options['source']} is a "
                 "chain, whose policy is already in it. Leave the flag out."

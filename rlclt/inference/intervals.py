@@ -40,7 +40,7 @@ class Intervals:
         return (self.high - self.low) / 2
 
     def __getitem__(self, rows: Any) -> "Intervals":
-        return Intervals(self.value[rows], self.low[rows], self.high[rows], self.reason[rows])
+        return Intervals(*(np.asarray(part)[rows] for part in vars(self).values()))
 
     def __sub__(self, other: "Intervals") -> "Intervals":
         """The difference of independent estimates."""

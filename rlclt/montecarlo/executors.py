@@ -74,13 +74,18 @@ class Workers:
                 pool = self.executor.get_executor(pure=False) if dask else self.executor
                 # cloudpickle carries lambdas and plugin files to workers that lack them.
                 payload = cloudpickle.dumps(function)
-                pending = {pool.submit(_run_shipped, payload, item): item for item in items}
+                pending = {
+                    pool.submit(_run_shipped, payload, cloudpickle.dumps(item)): item
+                    for item in items
+                }
             try:
                 for future in futures.as_completed(pending):
                     item = pending.pop(future)
-                    yield item, future.result()
+                    output: Any = future.result()
                     if self.executor is not None:
+                        output = pickle.loads(output)
                         report(work(item))
+                    yield item, output
             finally:
                 stopped.set()
                 for future in pending:
@@ -93,5 +98,5 @@ class Workers:
         return [replicates[first : first + size] for first in range(0, len(replicates), size)]
 
 
-def _run_shipped(payload: bytes, item: Any) -> Any:
-    return pickle.loads(payload)(item, lambda _: None)
+def _run_shipped(function: bytes, item: bytes) -> Any:
+    return cloudpickle.dumps(pickle.loads(function)(pickle.loads(item), lambda _: None))

@@ -86,7 +86,11 @@ class Job:
         """A digest of all that fixes the numbers, with the plugins judged by sampled values."""
         plan = self.plan
         k = np.unique(np.geomspace(1, plan.horizon, 4096).round())
-        sampled = [plan.weights(k, plan.horizon), () if plan.stateful else plan.step_sizes(k - 1)]
+        exact = [plan.weights(k, plan.horizon), k[:0] if plan.stateful else plan.step_sizes(k - 1)]
+        # The last bit of a power may differ between CPUs.
+        sampled = [
+            (np.frexp(values)[0].astype(np.float32), np.frexp(values)[1]) for values in exact
+        ]
         specs = (plan.schedule_spec, plan.averaging.spec, str(self.seed))
         digest = hashlib.sha256()
         for leaf in _leaves(

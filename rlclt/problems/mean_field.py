@@ -28,7 +28,7 @@ class MeanField:
         if rank == len(values):
             return np.eye(rank)
         left = linalg.svd(balanced)[0]
-        if rank == 0 or self._moves_along(left[:, rank:] / rows[:, None]):
+        if rank == 0 or self._moves_along(left[:, rank:], rows):
             raise UnstableError(
                 f"Ā has rank {rank} of {len(values)}, and updates move θ in a direction that "
                 "nothing pulls back, so there is no single θ*. If some features are nearly "
@@ -36,14 +36,16 @@ class MeanField:
             )
         return np.asarray(linalg.qr(left[:, :rank] * rows[:, None], mode="economic")[0])
 
-    def _moves_along(self, normals: Floats) -> bool:
+    def _moves_along(self, normals: Floats, rows: Floats) -> bool:
         recursion = self._recursion
         rng = np.random.default_rng(0)
         directions = recursion.at(rng.standard_normal(recursion.dimension))
         normal = normals @ rng.standard_normal(normals.shape[1])
+        # An entry that should be zero holds the rounding of the largest one.
+        rounding = (1e-9 * np.abs(normal) + 1e-13 * np.abs(normal).max()) / rows
         for first in range(0, len(self._occurs), 50_000):
             block = directions[self._occurs[first : first + 50_000]]
-            if np.abs(block @ normal).max() > 1e-9 * (abs(block) @ np.abs(normal)).max():
+            if np.abs(block @ (normal / rows)).max() > (abs(block) @ rounding).max():
                 return True
         return False
 

@@ -126,6 +126,8 @@ class Assessment:
             options = {key: value for key, value in options.items() if key != "replicates"} | {
                 "runs": ARRAYS
             }
+        elif not forecast:
+            options["no_forecast"] = True
         plugins = (plan.schedule, plan.averaging, *self.metrics.values())
         stored, experiment, notices = experiment_of(
             "compare" if self.own_runs else "run", problem, options, *plugins

@@ -47,6 +47,7 @@ def outlook(
     """
     if not 0 < as_number(tolerance, "tolerance") < 1:
         raise RlcltError(f"tolerance is a share, such as 0.02 for two points, not {tolerance}.")
+    state = label_of(state)
     row = _row_of(problem, state, target_error)
     horizon = HORIZON if steps is None else as_count(steps, "steps")
     grid = log_grid(min(100, horizon), horizon, 2)
@@ -120,9 +121,9 @@ def _row_of(problem: Problem, state: Any, target_error: float | None) -> int | N
     if target_error is None:
         raise RlcltError("A state is chosen for a target error. Give the target error too.")
     labels = problem.labels.tolist()
-    if label_of(state) not in labels:
+    if state not in labels:
         raise RlcltError(f"{state!r} is not a kept state. Choose from {some_of(labels, 12)}.")
-    return int(labels.index(label_of(state)))
+    return int(labels.index(state))
 
 
 def _verdict(prediction: Prediction, reference: Reference, found: Limit) -> Verdict:

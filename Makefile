@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN = .venv/bin
+
+.PHONY: demo test lint docs-test benchmark
+
+demo: .venv/.product
+	$(BIN)/rlclt run FrozenLake-v1 --out demo-result --overwrite
+
+test: .venv/.dev
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs-test: .venv/.dev
+	$(BIN)/pytest -q -m manual tests/test_manual.py
+
+benchmark: .venv/.benchmark
+	for name in kernel scaling forecasts commands intervals step_sizes; do \
+		$(BIN)/python benchmarks/$$name.py || exit 1; \
+	done
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.product: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/.dev .venv/.benchmark: .venv/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e '.[$*]'
+	touch $@ .venv/.product

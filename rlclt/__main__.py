@@ -1,0 +1,6 @@
+"""`python -m rlclt`."""
+
+from rlclt.cli.main import main
+
+if __name__ == "__main__":
+    main()
