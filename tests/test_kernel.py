@@ -35,7 +35,7 @@ STEPS = {
 }
 MEANS = {
     "uniform": lambda path: path.mean(axis=0),
-    "tail:fraction=0.3": lambda path: path[-(-(-3 * len(path) // 10)) :].mean(axis=0),
+    "tail:fraction=0.3": lambda path: path[-3 * len(path) // 10 :].mean(axis=0),
     "burn-in:steps=25": lambda path: path[25:].mean(axis=0),
     "polynomial:power=2": lambda path: np.average(path, 0, (K[: len(path)] + 1) ** 2),
     "exponential:decay=0.9": lambda path: np.average(path, 0, 0.9 ** -K[: len(path)]),

@@ -17,7 +17,7 @@ BLOCK = re.compile(r"^```(sh|python|\w+ title=\S+)\n(.*?)^```", re.M | re.S)
 @pytest.mark.manual
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{p.name}" for p in ROOT.glob("docs/*.md"))])
 def test_code_blocks_run(page, tmp_path):
-    """A block with a title is a file. Python blocks continue each other; `make` runs at the root."""
+    """A titled block is a file. Python blocks continue each other; `make` runs at the root."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     options = {"env": os.environ | {"PATH": path, "MPLBACKEND": "Agg"}, "check": True}

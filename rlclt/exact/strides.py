@@ -111,7 +111,7 @@ class Integrator:
 
 
 class _Solver:
-    """(I − h·M) D = f by GMRES, for the M of one round.
+    """(I − h·M) D = f, for the M of one round.
 
     The preconditioner treats the two time scales apart: the total over states, which only Ā
     moves, and the rest, which only the walk moves. It becomes exact as the steps shrink.
@@ -148,13 +148,7 @@ class _Solver:
             image = Change(slope - self._h * by_state, slope.sum(axis=0) - self._h * total)
             return self._precondition(kind, image).ravel()
 
-        operator = LinearOperator((guess.size, guess.size), apply, dtype=float)
-        flat, failed = gmres(
-            operator, guess.ravel() / size, rtol=_SOLVE_TOLERANCE, restart=40, maxiter=3
-        )
-        if failed:
-            raise StrideFailed
-        return np.asarray(size * flat.reshape(guess.shape))
+        return np.asarray(size * _solved(apply, guess.ravel() / size).reshape(guess.shape))
 
     def _precondition(self, kind: str, change: Change) -> Floats:
         flat, law = change.by_state.reshape(len(self._stationary), -1), self._stationary[:, None]
@@ -180,6 +174,25 @@ class _Solver:
     def _mean_inverse(self) -> Floats:
         a_bar = self._integrator.system.a_bar
         return np.asarray(np.linalg.inv(np.eye(len(a_bar)) + self._gain * a_bar))
+
+
+def _solved(apply: Callable[[Floats], Floats], target: Floats) -> Floats:
+    """apply(x) = target, for an operator near I: by plain iteration while that is quick."""
+    solution, last = target, np.linalg.norm(target)
+    enough = _SOLVE_TOLERANCE * last
+    while True:
+        residual = target - apply(solution)
+        left = np.linalg.norm(residual)
+        if left <= enough:
+            return solution + residual
+        if not left < last / 8:
+            break
+        solution, last = solution + residual, left
+    operator = LinearOperator((len(target),) * 2, apply, dtype=float)
+    rest, failed = gmres(operator, residual, rtol=0, atol=enough, restart=40, maxiter=3)
+    if failed:
+        raise StrideFailed
+    return np.asarray(solution + rest)
 
 
 def resolvent(system: JumpSystem, leak: float) -> Callable[[Floats], Floats]:
