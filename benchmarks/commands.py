@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from timing import best_times, show
+from timing import show, usual_times
 
 RLCLT = str(Path(sys.executable).with_name("rlclt"))
 SOURCES = (
@@ -47,7 +47,7 @@ def interrupt_delay() -> float:
 
 
 def main() -> None:
-    times = best_times(
+    times = usual_times(
         {
             "help": lambda: subprocess.run([RLCLT, "--help"], capture_output=True, check=True),
             "numpy": lambda: subprocess.run([sys.executable, "-c", "import numpy"], check=True),

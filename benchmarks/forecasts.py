@@ -1,12 +1,12 @@
 """What the forecast costs: `python benchmarks/forecasts.py`."""
 
 import rlclt
-from timing import best_times, in_fresh_process, show
+from timing import in_fresh_process, show, usual_times
 
 
 def main() -> None:
     lake = rlclt.Problem(rlclt.Chain.from_env("FrozenLake-v1"))
-    times = best_times(
+    times = usual_times(
         {
             "forecast": lambda: rlclt.forecast(lake, [10**12]),
             "simulation": lambda: rlclt.simulate(lake, [10**6], 2_048),

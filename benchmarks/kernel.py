@@ -9,11 +9,11 @@ from scipy import sparse
 
 import baselines
 import rlclt
-from timing import best_times, show
+from timing import show, usual_times
 
 REPLICATES = 2048
 THREADS = 2
-STEPS = {"kernel": 100_000, "env.step": 10_000, "NumPy": 1_000, "JAX": 3_000}
+STEPS = {"kernel": 200_000, "env.step": 10_000, "NumPy": 1_000, "JAX": 3_000}
 
 
 def workloads() -> dict[str, rlclt.Problem]:
@@ -56,7 +56,7 @@ def speeds(problem: rlclt.Problem, with_jax: bool) -> dict[str, float]:
     if problem.features is not None:
         runs["env.step"] = baselines.env_step_loop(problem, STEPS["env.step"])
     best: dict[str, float] = {}
-    for name, seconds in best_times(runs).items():
+    for name, seconds in usual_times(runs).items():
         family = name.split()[0]
         updates = STEPS[family] * (1 if family == "env.step" else REPLICATES)
         best[family] = max(best.get(family, 0), updates / seconds / 1e6)
@@ -73,7 +73,7 @@ def main() -> None:
         print(f"{name:<30}" + "".join(f"{table[name].get(who, np.nan):>10.4g}" for who in STEPS))
     lake, taxi, dense, *_ = table.values()
     tabular = functools.partial(kernel, problems["FrozenLake, tabular"])
-    times = best_times(
+    times = usual_times(
         {
             "one": functools.partial(tabular, threads=1),
             "two": tabular,

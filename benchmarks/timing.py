@@ -1,5 +1,6 @@
 """Timing and printing, shared by the benchmarks."""
 
+import statistics
 import subprocess
 import sys
 import time
@@ -7,15 +8,15 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 
-def best_times(runs: Mapping[str, Callable[[], Any]], rounds: int = 5) -> dict[str, float]:
-    """The least time of each. They take turns, so that a busy spell slows all of them alike."""
-    times = dict.fromkeys(runs, float("inf"))
+def usual_times(runs: Mapping[str, Callable[[], Any]], rounds: int = 7) -> dict[str, float]:
+    """The median time of each. They take turns, so that a busy spell slows all of them alike."""
+    times: dict[str, list[float]] = {name: [] for name in runs}
     for _ in range(rounds):
         for name, run in runs.items():
             began = time.perf_counter()
             run()
-            times[name] = min(times[name], time.perf_counter() - began)
-    return times
+            times[name].append(time.perf_counter() - began)
+    return {name: statistics.median(each) for name, each in times.items()}
 
 
 def in_fresh_process(setup: str, timed: str) -> tuple[float, float]:

@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse, stats
 
 import rlclt
-from rlclt.kernels import tables
+from rlclt.kernels import tables, walks
 from rlclt.kernels.engine import Iterates
 from rlclt.kernels.visit_clock import knots_up_to, step_at
 from support import (
@@ -128,6 +128,18 @@ def test_a_plain_cpu_gives_the_same_bits(tmp_path):
     subprocess.run(command, env=os.environ | plain, cwd=HERE, check=True)
     here = rlclt.simulate(three_states(), [999], 40).estimates
     assert np.array_equal(np.load(tmp_path / "plain.npy"), here)
+
+
+def test_gathers_and_plain_loads_take_the_same_steps():
+    chain = frozen_lake().chain
+    walk, rng, taken = walks.walk_of(chain, chain.start, False), np.random.default_rng(0), []
+    words = rng.integers(2**walk.bits, size=(2_000, 4 * walks.LANES), dtype=np.uint16)
+    for move in (walks._step_by_gathers, walks._step_by_lanes):
+        walkers = walks.Walkers(walk, 0, 0, walks.LANES)
+        taken.append(np.empty((2_000, walks.LANES), np.uint32))
+        for step, rows in enumerate(taken[-1]):
+            move(walk, walkers.keys, walkers.cursors, step, rows, words[step].view(np.uint64))
+    assert np.array_equal(*taken)
 
 
 @pytest.mark.parametrize("name", ["FrozenLake-v1", "Taxi-v4", "rlclt/Garnet-v0"])

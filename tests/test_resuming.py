@@ -61,7 +61,7 @@ def test_a_stopped_run_goes_on_to_the_same_bits(cli, write, tmp_path, stop, code
         process.send_signal(stop)
     assert process.returncode == code
     kept = {path: path.stat().st_mtime_ns for path in tmp_path.glob("out/shards/0*.npy")}
-    assert 0 < len(kept) < 5
+    assert 0 < len(kept) < 4
     assert "other settings" in cli(RUN, "--out", "out", "--seed", 1).refusal
     assert cli(RUN, "--out", "out").json == cli(RUN).json
     assert kept == {path: path.stat().st_mtime_ns for path in kept}

@@ -10,10 +10,15 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.codegen import get_host_cpu_features
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 u64: Any = numba.uint64
+_CHOSEN_FEATURES = numba.config.CPU_FEATURES
+HAS_AVX512 = "+avx512f" in (
+    get_host_cpu_features() if _CHOSEN_FEATURES is None else _CHOSEN_FEATURES
+)
 
 _SOURCES = hashlib.sha256(
     b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))

@@ -14,7 +14,7 @@ import numpy as np
 
 from rlclt.base.types import Array, Floats, Ints
 from rlclt.chains.chain import Chain
-from rlclt.kernels.compiling import inlined, kernel, u64
+from rlclt.kernels.compiling import HAS_AVX512, inlined, kernel, u64
 from rlclt.kernels.intrinsics import GATHER, from_index, look_up, trailing_zeros, unlikely
 from rlclt.kernels.streams import mix, replicate_keys, step_key
 
@@ -147,6 +147,39 @@ def _draw(walk: Walk, word: int, cursors: Array, rows: Array, lane: int) -> None
 
 
 @inlined
+def _step_by_gathers(
+    walk: Walk, keys: Array, cursors: Array, step: int, rows: Array, words: Array
+) -> None:
+    undecided = u64(0)
+    for at in range(u64(0), u64(LANES), u64(GATHER)):
+        parts = from_index(cursors, at), from_index(words, at), from_index(rows, at)
+        undecided |= look_up(walk.quick, parts[0], parts[1], 16 * (step & 3), parts[2]) << at
+    while unlikely(undecided != 0):
+        lane = trailing_zeros(undecided)
+        _draw(walk, mix(keys[lane] + step_key(2 * step)), cursors, rows, lane)
+        undecided &= undecided - u64(1)
+
+
+@inlined
+def _step_by_lanes(
+    walk: Walk, keys: Array, cursors: Array, step: int, rows: Array, words: Array
+) -> None:
+    quick, quarters = walk.quick, from_index(words.view(np.uint16), u64(step & 3))
+    for four in range(u64(0), u64(LANES), u64(4)):
+        for offset in range(u64(4)):
+            lane = four + offset
+            entry = u64(quick[u64(cursors[lane]) + u64(quarters[u64(4) * lane])])
+            if unlikely(entry == u64(_UNDECIDED)):
+                _draw(walk, mix(keys[lane] + step_key(2 * step)), cursors, rows, lane)
+            else:
+                cursors[lane], rows[lane] = entry & u64(0xFFFF), entry >> u64(16)
+
+
+# Both give the same bits. Without AVX-512, gathers are slower than plain loads.
+_quick_step = _step_by_gathers if HAS_AVX512 else _step_by_lanes
+
+
+@inlined
 def walk_chunk(
     walk: Walk, keys: Array, cursors: Array, first: int, count: int, chunk: Array, words: Array
 ) -> None:
@@ -165,14 +198,7 @@ def walk_chunk(
             shared = step_key(2 * (step >> 2) + 1)
             for lane in range(lanes):
                 words[lane] = mix(keys[lane] + shared) & masks
-        undecided = u64(0)
-        for at in range(u64(0), lanes, u64(GATHER)):
-            parts = from_index(cursors, at), from_index(words, at), from_index(rows, at)
-            undecided |= look_up(walk.quick, parts[0], parts[1], 16 * (step & 3), parts[2]) << at
-        while unlikely(undecided != 0):
-            lane = trailing_zeros(undecided)
-            _draw(walk, mix(keys[lane] + step_key(2 * step)), cursors, rows, lane)
-            undecided &= undecided - u64(1)
+        _quick_step(walk, keys, cursors, step, rows, words)
 
 
 @kernel

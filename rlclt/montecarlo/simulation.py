@@ -21,7 +21,8 @@ from rlclt.montecarlo.stores import InMemory, OnDisk, Store
 from rlclt.problems.plan import Plan, start_distribution
 from rlclt.problems.problem import Problem
 
-# A shard is a few seconds of work, but wide enough to repay asking the plugins for each block.
+# A shard is a few seconds of work, and each worker gets several, since cores differ in speed.
+# But it is wide enough to repay asking the plugins for each block.
 _SHARD_UPDATES = 2**32
 _SHARD_REPLICATES = (256, 4096)
 _SHARD_ENTRIES = 2**23
@@ -126,7 +127,8 @@ def run_plan(
         store = InMemory(np.empty(shape))
     else:
         store = OnDisk(folder, shape, job.fingerprint())
-    most = np.clip(_SHARD_UPDATES / (plan.horizon * job.cost), *_SHARD_REPLICATES)
+    most = min(_SHARD_UPDATES / (plan.horizon * job.cost), replicates / (4 * workers.count))
+    most = np.clip(most, *_SHARD_REPLICATES)
     most = max(min(int(most), _SHARD_ENTRIES // (shape[0] * shape[2])), LANES)
     shards = [shard for gap in store.missing() for shard in workers.split(gap, most, LANES)]
     finished = workers.run(job, shards, "Simulating", lambda shard: len(shard) * plan.horizon)
