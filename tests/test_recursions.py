@@ -28,6 +28,7 @@ def test_tdc_on_bairds_problem():
     def rms(theta):
         return np.sqrt(((theta[..., :8] @ problem.features.T) ** 2).mean(axis=-1))
 
+    assert rlclt.limit(problem).degenerate  # every reward is 0, and rounding is not noise
     assert rms(problem.theta0) == pytest.approx(5.3, abs=0.05)
     # Single runs stall anywhere from 0.5 to 7, so the claim is about their mean.
     assert rms(last).mean() + 3 * rms(last).std() / 500**0.5 < 2.5

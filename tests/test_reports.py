@@ -85,6 +85,10 @@ def _log():
         (lambda: rlclt.coverage(three_states(), [99], 10, methods="sandwich"), "coverage width"),
         (lambda: rlclt.decompose(three_states(), [10, 100], 8), "terms appendices"),
         (
+            lambda: rlclt.decompose(rlclt.Problem(rlclt.Chain.from_matrix([[1]], [0])), [9]),
+            "appendices",
+        ),
+        (
             lambda: rlclt.evaluate(three_states(), [1, 999], 8, schedule="constant:step=30"),
             "distance coverage histogram qq cloud values",
         ),

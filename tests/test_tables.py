@@ -68,7 +68,7 @@ def test_terminations_restart_from_the_start(cli, write):
 
 def test_p_and_rewards_in_an_npz_with_features_from_a_file(cli, write):
     np.savez("chain.npz", P=THREE["P"], rewards=THREE["rewards"])
-    write("phi.csv", "state,x,y\n2,0,1\n0,1,0\n1,0.5,0.5\n")
+    write("phi.csv", "x,State,y\n0,2,1\n1,0,0\n0.5,1,0.5\n")
     found = cli("inspect chain.npz --gamma 0.5 --features phi.csv --json").json
     assert gap(found["covariance"], THREE["covariance"]) < 1e-9
 
@@ -81,6 +81,7 @@ def test_p_and_rewards_in_an_npz_with_features_from_a_file(cli, write):
         (CHAIN.replace("-2", '"1,234"'), "thousands separator"),
         (CHAIN.replace("reward", "gain"), "no reward column"),
         (CHAIN.replace("b,a,1,0.5\n", ""), "State b is reached but has no transitions"),
+        (CHAIN.replace("a,b", "A,b"), "A and a are read as two states"),
         (CHAIN.encode("utf-16"), "UTF-8"),
         (CHAIN.partition("\n")[0], "no rows"),
         ("", "empty"),

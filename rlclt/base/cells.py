@@ -144,3 +144,16 @@ def shared_labels(*columns: Cells) -> tuple[Array, list[Ints]]:
         for labels, (codes, _) in zip(named, found, strict=True)
     ]
     return label_array(ordered), indices  # type: ignore[return-value]
+
+
+def case_warning(labels: Array) -> str:
+    """A sentence on two labels that differ only in letter case, if there are such.
+
+    >>> case_warning(label_array(["SUN", "rain", "sun"]))
+    'SUN and sun are read as two states: if they are one, spell them alike.'
+    """
+    seen: dict[str, str] = {}
+    for label in labels.tolist() if labels.dtype == object else ():
+        if isinstance(label, str) and (other := seen.setdefault(label.casefold(), label)) != label:
+            return f"{other} and {label} are read as two states: if they are one, spell them alike."
+    return ""

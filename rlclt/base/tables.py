@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from rlclt.base import limits
-from rlclt.base.cells import Cells, is_number
+from rlclt.base.cells import Cells, is_number, label_of
 from rlclt.base.errors import RlcltError, some_of
 from rlclt.base.files import readable
 
@@ -73,6 +73,15 @@ class Table:
             names = some_of(repr(each.name) for each in cells)
             raise RlcltError(f"In {self.source}, the columns {names} mean the same. Keep one.")
         return cells[0] if cells else None
+
+    def led_by(self, spellings: Collection[str]) -> "Table":
+        """The table with the column of one of these names first, if it has one."""
+        found = self.find(spellings)
+        if found is None or self.header is None:
+            return self
+        order = [found.column, *(i for i in range(self.width) if i != found.column)]
+        frame = self.frame[order].set_axis(range(self.width), axis=1)
+        return Table(frame, [self.header[i] for i in order], self.source, self.unit)
 
     def require(self, spellings: Mapping[str, Collection[str]], name: str) -> Cells:
         found = self.find(spellings[name])
@@ -200,6 +209,6 @@ def _header(rows: dict[int, list[str]], known: Collection[str]) -> tuple[list[st
 
 def _numbers_its_columns(row: list[str], last_row: list[str]) -> bool:
     """pandas leaves the corner blank, or names it, beside columns numbered from 0."""
-    names = sorted(cell for cell in row[1:] if cell)
+    names = sorted(str(label_of(cell)) for cell in row[1:] if cell)
     named = len(names) > 1 and not is_number(row[0]) and is_number(last_row[0])
     return bool(names) and names == sorted(map(str, range(len(names)))) and (named or not row[0])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rlclt.base.cells import NO_LABEL, label_array, shared_labels
+from rlclt.base.cells import NO_LABEL, case_warning, label_array, shared_labels
 from rlclt.base.errors import RlcltError
 from rlclt.base.tables import Table, normalised
 from rlclt.base.types import Array, Bools, Ints
@@ -37,14 +37,15 @@ def read_log(source: Any) -> Log:
         terminated = done & ~truncated
     flagged = terminated | truncated | done
     ends, state, reward = flagged | stream_ends, state[order], reward[order]
-    begins, notices = np.append(True, ends[:-1]), []
+    begins, doubt = np.append(True, ends[:-1]), case_warning(labels)
+    notices = [doubt] if doubt else []
     _check_steps(table, order, begins)
     if next_state is None:
         next_state = np.where(ends, NO_LABEL, np.roll(state, -1))
     else:
         next_state = next_state[order]
         next_state = np.where((next_state == NO_LABEL) & ~ends, np.roll(state, -1), next_state)
-        _check_joins(table, order, (next_state != np.roll(state, -1)) & ~ends)
+        _check_joins(table, order, (next_state != np.roll(state, -1)) & ~ends, doubt)
     if not (flags["terminated"] or flags["done"]):
         notices.append("The log has no terminated column, so no transition is taken to terminate.")
     elif not (flags["terminated"] or flags["truncated"]):
@@ -171,14 +172,14 @@ def _check_steps(table: Table, order: Any, begins: Bools) -> None:
         )
 
 
-def _check_joins(table: Table, order: Any, broken: Bools) -> None:
+def _check_joins(table: Table, order: Any, broken: Bools, doubt: str) -> None:
     if broken.any():
         earlier, later = _places(table, order, int(np.argmax(broken)))
         raise RlcltError(
             f"{later}: the state is not the next state of {earlier}, which ends no episode "
             f"({broken.sum():,} such gaps in all). Put the rows in order; mark the row before a "
             "gap or a time limit as truncated; or add an episode column if episodes are "
-            "interleaved."
+            f"interleaved. {doubt}".strip()
         )
 
 

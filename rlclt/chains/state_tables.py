@@ -14,7 +14,8 @@ from rlclt.base.tables import Table, normalised, read_table
 from rlclt.base.types import Array, Floats, Ints
 from rlclt.chains.saving import SPARSE_PARTS
 
-_INDEX_NAMES = ("", "state", "states", "s", "obs", "observation", "index", "unnamed:0", "id")
+_STATE_NAMES = ("state", "states", "obs", "observation")
+_INDEX_NAMES = ("", *_STATE_NAMES, "s", "index", "unnamed:0", "id")
 _VALUE_NAMES = ("q", "qvalue", "value", "probability", "prob", "p")
 
 
@@ -24,7 +25,7 @@ def read_policy(path: str | Path, labels: Array, actions: Ints) -> Any:
         return read_one_array(path, ("policy", "q", "q_table", "probabilities", "actions"))
     if Path(path).suffix.lower() == ".json":
         return _read_json(path)
-    table = read_table(path)
+    table = read_table(path).led_by(_STATE_NAMES)
     names = [normalised(name) for name in table.header or []]
     if len(names) == 3 and names[1] == "action" and names[2] in _VALUE_NAMES:
         pairs = zip(_keys(table, distinct=False), table.numbers([1, 2]).tolist(), strict=True)
@@ -36,10 +37,9 @@ def read_policy(path: str | Path, labels: Array, actions: Ints) -> Any:
     if not indexed and table.width == 2 and len(table) <= len(labels) and _counts_up(table, labels):
         indexed = True
     values = table.numbers(range(indexed, table.width), blank_ok=True)
-    if [label_of(name) for name in names[indexed:]] != actions.tolist() and sorted(
-        map(str, names[indexed:])
-    ) == sorted(map(str, actions)):
-        values = values[:, np.argsort([int(name) for name in names[indexed:]])]
+    headings = [label_of(name) for name in (table.header or [])[indexed:]]
+    if len(headings) == len(actions) and set(headings) == set(actions.tolist()):
+        values = values[:, np.argsort(headings)]
     if indexed:
         return dict(
             zip(_keys(table), values[:, 0] if values.shape[1] == 1 else values, strict=True)
@@ -57,7 +57,7 @@ def read_features(path: str | Path, labels: Array, kept: Ints) -> Any:
     if Path(path).suffix.lower() == ".json":
         content = _read_json(path)
         return _by_label(content, labels[kept], path) if isinstance(content, dict) else content
-    table = read_table(path)
+    table = read_table(path).led_by(_STATE_NAMES)
     if _has_index(table, labels):
         rows = table.numbers(range(1, table.width))
         return _by_label(dict(zip(_keys(table), rows, strict=True)), labels[kept], path)

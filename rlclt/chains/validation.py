@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rlclt.base import limits
+from rlclt.base.cells import case_warning
 from rlclt.base.checks import ROUNDING, as_distribution
 from rlclt.base.errors import RlcltError, some_of
 from rlclt.base.types import Floats, Ints
@@ -106,14 +107,15 @@ def _check_totals(model: Model, totals: Floats, reached: Ints) -> list[str]:
     gaps = np.abs(totals[reached] - 1)
     if (gaps > ROUNDING).any():
         state = reached[np.argmax(gaps > ROUNDING)]
-        label = model.observations[state]
+        label, doubt = model.observations[state], case_warning(model.observations)
         if totals[state] == 0:
             raise RlcltError(
                 f"State {label} is reached but has no transitions. Give it some, or mark those "
-                "into it as terminated."
+                f"into it as terminated. {doubt}".strip()
             )
         raise RlcltError(
-            f"State {label}'s probabilities sum to {totals[state]:.6g}, not 1. Correct them."
+            f"State {label}'s probabilities sum to {totals[state]:.6g}, not 1. "
+            f"{doubt or 'Correct them.'}"
         )
     if gaps.max() > 1e-12:
         return [f"Renormalised probabilities that missed a sum of 1 by up to {gaps.max():.1g}."]

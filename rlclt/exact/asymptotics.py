@@ -71,7 +71,8 @@ def limit(problem: Problem, theta0: Any = None) -> Limit:
     theta_star = field.fixed_point(first)
     with np.errstate(over="ignore", invalid="ignore"):
         noise = long_run(problem.chain, recursion.at(theta_star), iid=problem.iid)
-        covariance = symmetric(field.inverse @ noise.covariance @ field.inverse.T)
+        sigma = noise.covariance * (not field.is_noiseless_at(theta_star))
+        covariance = symmetric(field.inverse @ sigma @ field.inverse.T)
     if not np.isfinite(covariance).all():
         raise RlcltError("Γ overflows float64. Rescale the rewards or the features.")
     variances = row_variances(recursion.readout, covariance)
@@ -81,12 +82,12 @@ def limit(problem: Problem, theta0: Any = None) -> Limit:
         field.a_bar,
         field.b_bar,
         noise.poisson,
-        noise.covariance,
+        sigma,
         covariance,
         field.eigenvalues,
         np.asarray(recursion.readout @ theta_star),
         variances,
-        _assumptions(problem, noise.covariance),
+        _assumptions(problem, sigma),
     )
 
 

@@ -103,6 +103,13 @@ class MeanField:
             raise RlcltError("θ* overflows float64. Rescale the rewards or the features.")
         return theta
 
+    def is_noiseless_at(self, theta: Floats) -> bool:
+        """Whether every A(e) θ + b(e) is within what the rounding in the solution θ explains."""
+        recursion, sizes = self._recursion, np.abs(self.a_bar) @ np.abs(theta) + np.abs(self.b_bar)
+        doubt = abs(recursion.basis) @ (1e-15 * np.abs(self.inverse) @ sizes)
+        explained = np.array([abs(term.weights) @ doubt for term in recursion.terms])
+        return bool((np.abs(recursion.at(theta).residuals()) <= explained).all())
+
 
 def spectrum(matrix: Floats) -> Array:
     """Eigenvalues by ascending real part. Those of very rare states come from the inverse."""

@@ -82,9 +82,8 @@ class Case:
                 "bug: check γ, the policy, and that a terminated transition bootstraps from "
                 "nothing.",
             )
-        return Verdict(
-            status, f"{self._finding()} {self._cause(status)} {self._remedy(status)}".strip()
-        )
+        parts = (self._finding(), self._cause(status), self._remedy(status))
+        return Verdict(status, " ".join(part for part in parts if part))
 
     def _biased(self) -> Verdict | None:
         size = ""
@@ -112,12 +111,8 @@ class Case:
         comparison = self.comparison
         shares = (np.nanmin(comparison.coverage[-1]), np.nanmax(comparison.coverage[-1]))
         low, high = (text.percent(share, comparison.replicates) for share in shares)
-        needed = self.prediction and self.prediction.steps_needed
-        since = (
-            f" By the forecast, about n = {text.roughly(needed)} steps are needed for that."
-            if needed
-            else ""
-        )
+        settles = self.prediction and self.prediction.steps_needed
+        since = f" {self.prediction.sentence()}" if self.prediction and settles else ""
         return (
             f"At n = {text.count(self.plan.horizon)} the limit's 95% intervals can be trusted: "
             f"every state's coverage is from {low} to {high}, within 2 points of 95% given "

@@ -88,5 +88,5 @@ def _verdict(comparison: Comparison) -> Verdict:
         f"At n = {text.count(comparison.checkpoints[-1])} the distance to N(0, Σ∞) is "
         f"{text.with_interval(last.value, last.low, last.high)} in {name}, with a floor of "
         f"{text.short(last.floor)}, and the limit's 95% interval holds {share} of the sums in the "
-        f"worst coordinate. Its slope is {curve.rate}. The paper's order is log n/√n.",
+        f"worst coordinate. Its slope against n: {curve.rate}. The paper's order is log n/√n.",
     )

@@ -133,7 +133,7 @@ def _add_model(found: Description, problem: Problem, limit: Limit) -> None:
     found.tables.append(Table("The chain is an estimate", ["evidence", "finding"], rows))
     if model["real"]:
         ratio = _side_by_side(found, problem, limit, errors, visits)
-        if model["markov"] is False:
+        if model["markov"] is False and np.isfinite(ratio):
             found.caveat += (
                 " Its observations are not Markov, so its Γ is not the real one: standard errors "
                 f"on the real trajectories are {text.short(ratio)} times the model's, in the "

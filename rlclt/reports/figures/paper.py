@@ -22,8 +22,12 @@ def _panel(name: str, description: str) -> Drawing:
         style.against_n(ax, panel["title"], panel["ylabel"])
         ax.set_xlabel(panel["xlabel"])
 
+    def applies(result: Document) -> bool:
+        curves = result.data["panels"].get(name, {}).get("curves", {})
+        return any((values > 0).any() for values in curves.values())
+
     paint.__doc__ = description
-    return Drawing(paint, lambda result: name in result.data["panels"])
+    return Drawing(paint, applies)
 
 
 PANELS = {
