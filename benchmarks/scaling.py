@@ -30,10 +30,8 @@ def tenfold(what: str, setup: str, call: str, size: int, flat_memory: bool) -> t
 
 def write_log(path: Path, length: int) -> None:
     problem = rlclt.Problem(rlclt.Chain.from_env("FrozenLake-v1"))
-    steps, states = (
-        problem.chain.transitions[rlclt.replay(problem, length)[0]],
-        problem.chain.states,
-    )
+    steps = problem.chain.transitions[rlclt.replay(problem, length)[0]]
+    states = problem.chain.states
     columns = {
         "episode": np.cumsum(steps.terminated) - steps.terminated,
         "state": states[steps.state],

@@ -28,11 +28,18 @@ from .exact.stein import MartingaleMoments as MartingaleMoments
 from .exact.stein import martingale_bound as martingale_bound
 from .exact.stein import stein_constants as stein_constants
 from .hooks.hookspecs import hookimpl as hookimpl
+from .hooks.protocols import Averaging as Averaging
 from .hooks.protocols import Facts as Facts
+from .hooks.protocols import FeatureMap as FeatureMap
 from .hooks.protocols import Gaussian as Gaussian
+from .hooks.protocols import Interval as Interval
 from .hooks.protocols import LogSummary as LogSummary
+from .hooks.protocols import Metric as Metric
+from .hooks.protocols import Schedule as Schedule
+from .hooks.protocols import Sketch as Sketch
 from .hooks.protocols import Spread as Spread
 from .hooks.protocols import States as States
+from .hooks.protocols import StepRule as StepRule
 from .hooks.registry import load_plugin as load_plugin
 from .inference.distances import Distance as Distance
 from .inference.distances import distance as distance
@@ -43,6 +50,7 @@ from .montecarlo.drift import check_drift as check_drift
 from .montecarlo.simulation import Sample as Sample
 from .montecarlo.simulation import replay as replay
 from .montecarlo.simulation import simulate as simulate
+from .problems.algorithms import Algorithm as Algorithm
 from .problems.algorithms import Task as Task
 from .problems.plan import OnVisits as OnVisits
 from .problems.problem import Problem as Problem

@@ -61,10 +61,8 @@ def _plain_moments(problem, plan):
     chain, d, n = problem.chain, problem.dimension, plan.horizon
     theta_star, size = rlclt.limit(problem).theta_star, 2 * d + 1
     arrivals = chain.successors().toarray() * chain.transitions.probability[:, None]
-    origin, drift = (
-        np.eye(len(chain))[chain.transitions.state],
-        np.zeros((len(arrivals), size, size)),
-    )
+    origin = np.eye(len(chain))[chain.transitions.state]
+    drift = np.zeros((len(arrivals), size, size))
     drift[:, :d, :d], drift[:, :d, -1] = -problem.a(), -problem.a() @ theta_star - problem.b()
     one = np.broadcast_to(np.eye(size), drift.shape)
 

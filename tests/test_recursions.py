@@ -103,10 +103,8 @@ def test_each_term_follows_its_definition():
 
 def test_the_constant_step_bias_halves_and_extrapolation_leaves_second_order():
     biases = np.array([rlclt.constant_step_bias(three_states(), 0.1 / 2**i) for i in range(4)])
-    plain, left = (
-        np.linalg.norm(biases, axis=1),
-        np.linalg.norm(2 * biases[1:] - biases[:-1], axis=1),
-    )
+    plain = np.linalg.norm(biases, axis=1)
+    left = np.linalg.norm(2 * biases[1:] - biases[:-1], axis=1)
     assert plain[:-1] / plain[1:] == pytest.approx(2, abs=0.05)
     assert left[:-1] / left[1:] == pytest.approx(4, abs=0.2)
     assert np.abs(rlclt.constant_step_bias(three_states(sampling="iid"), 0.1)).max() < 1e-12

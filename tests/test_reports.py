@@ -4,6 +4,7 @@ import shutil
 import matplotlib
 import pandas as pd
 import pytest
+from matplotlib import pyplot
 from matplotlib.figure import Figure
 from playwright.sync_api import sync_playwright
 
@@ -102,3 +103,6 @@ def test_every_figure_draws_on_a_given_axes(study, figures):
         assert result.plot(name, ax) is ax
         assert ax.has_data()
         assert ax.get_title()
+    sheet = result.plot_all()
+    assert sum(bool(ax.get_title()) for ax in sheet.axes) == len(result.figures)
+    pyplot.close(sheet)

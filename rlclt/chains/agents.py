@@ -26,10 +26,8 @@ def agent_name(policy: Any) -> str:
 
 def asker(policy: Any) -> Callable[[Any], Array]:
     """A function from an observation to what the agent answers, as an array."""
-    decide, plugin = (
-        getattr(policy, "predict", policy),
-        Plugin("policy", agent_name(policy), policy),
-    )
+    decide = getattr(policy, "predict", policy)
+    plugin = Plugin("policy", agent_name(policy), policy)
 
     def ask(observation: Any) -> Array:
         try:

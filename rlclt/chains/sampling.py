@@ -117,10 +117,8 @@ def _model(rollout: Rollout, grid: Grid, origin: Origin, env: Env) -> Model:
     if (actions := rollouts.discrete_actions(env)) is not None:
         pairs = counts.state * len(actions) + counts.action
         taken = np.bincount(pairs, counts.probability, size * len(actions)).reshape(size, -1)
-        policy, dynamics = (
-            taken / np.maximum(visits, 1)[:, None],
-            counting.conditional(counts, pairs),
-        )
+        policy = taken / np.maximum(visits, 1)[:, None]
+        dynamics = counting.conditional(counts, pairs)
     return Model(
         counting.conditional(counts, counts.state),
         grid.labels(distinct),

@@ -24,7 +24,6 @@ from rlclt.base.types import Floats, Matrix, Sparse
 from rlclt.problems.problem import Problem
 
 KINDS = ("law", "mean", "sum", "square", "cross", "spread")
-SUMS = ("sum", "cross", "spread")
 
 _DENSE_ENTRIES = 20_000
 

@@ -111,10 +111,8 @@ def chain_martingale(chain: Chain, rewards: Any = None) -> ChainMartingale:
     found, moves = long_run(chain, g), sparse.coo_array(chain.successors())
     rows, following = moves.coords
     limits.require_memory(len(rows) * g.shape[1], "The differences", "Use fewer rewards.")
-    state, probability = (
-        chain.transitions.state[rows],
-        chain.transitions.probability[rows] * moves.data,
-    )
+    state = chain.transitions.state[rows]
+    probability = chain.transitions.probability[rows] * moves.data
     differences = g[rows] - found.mean + found.poisson[following] - found.poisson[state]
     return ChainMartingale(
         chain,

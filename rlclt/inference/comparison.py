@@ -28,7 +28,6 @@ class Curve:
 
     distances: list[Distance | None]
     rate: Rate | NoRate
-    unitless: bool
 
     def column(self, field: str) -> Floats:
         return np.array([getattr(found, field) if found else np.nan for found in self.distances])
@@ -102,7 +101,7 @@ def compare_clouds(
             rate = fit_rate(checkpoints, distances, settled_from)
             if law is None:
                 rate = NoRate("there is no known limit to converge to")
-            curves[name] = Curve(distances, rate, bool(metric.declared("unitless")))
+            curves[name] = Curve(distances, rate)
     mean, spread, coverage = summaries
     return Comparison(checkpoints, replicates, law, curves, mean, spread, coverage, variance)
 

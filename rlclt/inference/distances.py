@@ -8,13 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from rlclt.base import text
 from rlclt.base.checks import as_floats, as_seed
 from rlclt.base.errors import RlcltError
 from rlclt.base.linalg import psd_root, symmetric
-from rlclt.base.normal import LEVEL
+from rlclt.base.normal import student
 from rlclt.base.types import Floats, Seed
 from rlclt.hooks import defaults
 from rlclt.hooks.plugin import Plugin
@@ -132,7 +131,7 @@ class Gauge:
             resampled = np.array(
                 [self._call(self._resample(points, i), self.law, i) for i in draws]
             )
-        reach = special.stdtrit(len(resampled) - 1, (1 + LEVEL) / 2) * resampled.std(ddof=1)
+        reach = student(len(resampled)) * resampled.std(ddof=1)
         high = min(value + reach, 1.0 if self.metric.declared("unitless") else math.inf)
         low = max(value - reach - self.floor, 0.0)
         return Distance(value, float(low), float(high), self.floor, self._used, resampled)

@@ -11,7 +11,7 @@ from rlclt.base import text
 from rlclt.base.cells import NO_LABEL
 from rlclt.base.errors import RlcltError
 from rlclt.base.linalg import dense, psd_root, row_variances
-from rlclt.base.normal import LEVEL
+from rlclt.base.normal import LEVEL, student
 from rlclt.base.types import Array, Bools, Floats, Matrix
 from rlclt.chains.logs import Log
 from rlclt.hooks.plugin import Plugin
@@ -169,11 +169,7 @@ def start_value(fit: Fit, log: Log, features: Matrix, visits: Floats | None) -> 
     if np.count_nonzero(shares) == 1:
         return found[0]
     values = np.asarray(features @ fit.spread.centre)[firsts]
-    drawn = (
-        special.stdtrit(len(firsts) - 1, (1 + LEVEL) / 2)
-        * values.std(ddof=1)
-        / np.sqrt(len(firsts))
-    )
+    drawn = student(len(firsts)) * values.std(ddof=1) / np.sqrt(len(firsts))
     exact = (found.reason == "no randomness seen downstream") & (
         drawn > 1e-12 * np.abs(values).max()
     )

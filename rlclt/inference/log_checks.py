@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import signal, sparse, special
 
-from rlclt.base.normal import LEVEL
+from rlclt.base.normal import student
 from rlclt.base.types import Floats, Ints
 from rlclt.chains.logs import Log
 from rlclt.inference.intervals import Intervals
@@ -30,7 +30,7 @@ def mean_of(values: Floats) -> Intervals:
         return Intervals.around(np.array([mean]), np.zeros(1), np.array(["too little variation"]))[
             0
         ]
-    reach = special.stdtrit(count - 1, (1 + LEVEL) / 2) * values.std(ddof=1) / np.sqrt(count)
+    reach = student(count) * values.std(ddof=1) / np.sqrt(count)
     return Intervals.around(np.array([values.mean()]), np.array([reach]), np.array([""]))[0]
 
 
@@ -63,11 +63,9 @@ def _homogeneity(state: Ints, outcome: Ints, late: np.ndarray) -> float:
     )
     owner, totals, later = pairs // (outcome.max() + 1), np.bincount(cell), np.bincount(cell, late)
     common = totals >= 10
-    owner, totals, later = (
-        np.unique(owner[common], return_inverse=True)[1],
-        totals[common],
-        later[common],
-    )
+    owner = np.unique(owner[common], return_inverse=True)[1]
+    totals = totals[common]
+    later = later[common]
     share = (np.bincount(owner, later) / np.bincount(owner, totals))[owner]
     tested = np.minimum(share, 1 - share) * totals >= 2
     freedom = tested.sum() - len(np.unique(owner[tested]))

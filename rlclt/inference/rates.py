@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from rlclt.base import text
-from rlclt.base.normal import LEVEL
+from rlclt.base.normal import student
 from rlclt.base.types import Floats, Ints
 from rlclt.inference.distances import Distance
 
@@ -72,7 +71,7 @@ def fit_rate(
     # The floor adds to a distance in quadrature at most, so the truth lies between these two fits.
     raw = _slopes(log_n[used], log_draws[used])
     net = _slopes(log_n[used], np.log(values[used] ** 2 - floors[used] ** 2) / 2)
-    reach = special.stdtrit(len(raw) - 2, (1 + LEVEL) / 2) * raw[1:].std(ddof=1)
+    reach = student(len(raw) - 1) * raw[1:].std(ddof=1)
     low, high = float(min(raw[0], net) - reach), float(max(raw[0], net) + reach)
     if high >= 0:
         return NoRate("the distance is not clearly falling; more steps may give one")
@@ -90,7 +89,7 @@ def slope_of_means(checkpoints: Ints, draws: Floats) -> Rate | None:
     slope = float(_slopes(log_n, np.log(means)))
     if np.ptp(draws, axis=1).any():
         influence = _slopes(log_n, draws / means[:, None])
-        reach = special.stdtrit(count - 1, (1 + LEVEL) / 2) * influence.std(ddof=1) / np.sqrt(count)
+        reach = student(count) * influence.std(ddof=1) / np.sqrt(count)
     return Rate(slope, slope - reach, slope + reach, int(checkpoints[0]), int(checkpoints[-1]))
 
 

@@ -101,10 +101,8 @@ class OnlineTD:
         self._features: Any = (
             features if callable(features) else as_floats(dense(features), "features")
         )
-        self._unbound, self._method = (
-            Plugin.resolve("schedule", schedule),
-            Plugin.resolve("interval", method),
-        )
+        self._unbound = Plugin.resolve("schedule", schedule)
+        self._method = Plugin.resolve("interval", method)
         self._waiting: list[tuple[Floats, Floats, float, bool]] = []
         self._length, self._dimension = 1, 0
 

@@ -50,10 +50,8 @@ def proof_terms(
     block = max(_BLOCK_WORK // (LANES * (d + 4) ** 2), 1)
 
     def shard(rows: range, advance: Advance) -> Floats:
-        walkers, state = (
-            Walkers(walk, seed, rows.start, len(rows)),
-            np.zeros((len(rows), *shape[2:])),
-        )
+        walkers = Walkers(walk, seed, rows.start, len(rows))
+        state = np.zeros((len(rows), *shape[2:]))
         state[:, [slots.ERROR, slots.RESPONSES]] = plan.theta0 - theta_star
         saved = []
         for n in plan.checkpoints.tolist():
@@ -86,10 +84,8 @@ def mean_square_upsilon(problem: Problem, plan: Plan, n: int) -> float:
     spaced = np.concatenate(
         [near - 1, n - near, np.linspace(0, n - 1, min(n, 2 * _SAMPLED_STEPS)).round()]
     )
-    wanted, a_bar = (
-        np.unique(spaced).astype(np.int64),
-        np.ascontiguousarray(problem.mean_field.reduced),
-    )
+    wanted = np.unique(spaced).astype(np.int64)
+    a_bar = np.ascontiguousarray(problem.mean_field.reduced)
     upsilon = slots.gains(a_bar, plan.step_sizes(np.arange(n)), wanted) - np.linalg.inv(a_bar)
     squares = np.linalg.norm(upsilon, 2, axis=(1, 2)) ** 2
     return float((np.trapezoid(squares, wanted) + (squares[0] + squares[-1]) / 2) / n)

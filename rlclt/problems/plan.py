@@ -64,7 +64,7 @@ class Plan:
             raise RlcltError("This needs a Problem. Make one with Problem(chain, gamma=...).")
         points = as_checkpoints(checkpoints)
         schedule, on_visits, times = _common_options(schedule)
-        if on_visits and not (problem.tabular and problem.dimension == len(problem.chain)):
+        if on_visits and not problem.theta_is_values:
             raise RlcltError(
                 "The visit clock needs tabular TD(0): with shared parameters it would reweigh "
                 "the states and move θ*. Leave out clock=visits."

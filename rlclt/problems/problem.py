@@ -134,11 +134,16 @@ class Problem:
 
     @functools.cached_property
     def tabular(self) -> bool:
-        """Whether Φ is the identity, so that θ holds the values themselves."""
+        """Whether Φ is the identity."""
         size = len(self.chain)
         if self.features is None or self.features.shape != (size, size):
             return False
         return not (sparse.csr_array(self.features) - sparse.eye_array(size)).count_nonzero()
+
+    @property
+    def theta_is_values(self) -> bool:
+        """Whether it is tabular, with no second vector of parameters as GTD2 has."""
+        return self.tabular and self.dimension == len(self.chain)
 
     @functools.cached_property
     def mean_field(self) -> MeanField:
@@ -157,9 +162,11 @@ class Problem:
         if width == self.dimension:
             return slice(None)
         observations = len(self.chain.model.observations)
-        if self.tabular and width == observations and self.dimension == len(self.chain):
+        if self.theta_is_values and width == observations:
             return self.chain.kept
-        also = f", or one for each of the {observations} observations" if self.tabular else ""
+        also = (
+            f", or one for each of the {observations} observations" if self.theta_is_values else ""
+        )
         raise RlcltError(
             f"{name} has {width} entries. Give one for each of the {self.dimension} features{also}."
         )

@@ -165,18 +165,16 @@ class Case:
             return "Give the runs' schedule to check them against TD(0) itself."
         if self.comparison.replicates < verdicts.FEWEST_TO_CERTIFY:
             return ""
-        if self.prediction is None:
-            if status == "converging":
-                return "Take more steps."
-            schedule, averaging = _SHRINK_THE_STEPS
-            schedule += ",clock=visits" * (
-                self.problem.tabular and self.problem.dimension == len(self.problem.chain)
-            )
-            tried = self.plan.averaging.name == averaging and self.plan.on_visits
-            return "Take many more steps" + (
-                "." if tried else f", and try --schedule {schedule} --averaging {averaging}."
-            )
-        return f"{self.prediction.sentence()}{self._better_plan(self.prediction)}"
+        if self.prediction is not None:
+            return f"{self.prediction.sentence()}{self._better_plan(self.prediction)}"
+        how_many = "." if self.plan.data_dependent else "; `rlclt forecast` may tell how many."
+        schedule, averaging = _SHRINK_THE_STEPS
+        if status == "converging" or (
+            self.plan.on_visits and self.plan.averaging.name == averaging
+        ):
+            return f"Take more steps{how_many}"
+        schedule += ",clock=visits" * self.problem.theta_is_values
+        return f"Try --schedule {schedule} --averaging {averaging}, and take more steps{how_many}"
 
     def _better_plan(self, current: Prediction) -> str:
         best, flags = current.steps_needed or math.inf, ""

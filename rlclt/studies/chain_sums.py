@@ -88,10 +88,8 @@ def chain_clt(
 def _summing(chain: Chain, centred: Floats) -> Problem:
     """With A = 0, b = −(r − r̄) and unit steps, θ_n is the sum itself."""
     count, dimension = centred.shape
-    nothing, identity = (
-        sparse.csr_array((count, dimension)),
-        sparse.eye_array(dimension, format="csr"),
-    )
+    nothing = sparse.csr_array((count, dimension))
+    identity = sparse.eye_array(dimension, format="csr")
     terms = tuple(Term(np.full(count, i), nothing, -centred[:, i]) for i in range(dimension))
     return Problem.from_recursion(chain, Recursion(identity, terms, identity, 0.0))
 

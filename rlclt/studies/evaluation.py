@@ -60,10 +60,8 @@ def evaluate(
     chosen = (schedule, averaging, theta0, start)
     plan, replicates = budgeted(problem, checkpoints, steps, replicates, *chosen)
     found, workers = limit(problem, plan.theta0), Workers(threads, executor)
-    reference, plugins = (
-        reference_for(problem, plan, found),
-        resolve_metrics(metrics, problem.dimension),
-    )
+    reference = reference_for(problem, plan, found)
+    plugins = resolve_metrics(metrics, problem.dimension)
     assessment = Assessment(problem, plan, found, reference, plugins, as_seed(seed), replicates)
     if out is None:
         return assessment.result(

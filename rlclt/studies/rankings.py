@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from rlclt.base import text
-from rlclt.base.normal import LEVEL
+from rlclt.base.normal import student
 from rlclt.base.types import Array, Floats, Ints
 from rlclt.exact.outlook import local_slopes
 from rlclt.hooks.specs import Spec
@@ -67,7 +66,7 @@ class Ranking:
             paired = (
                 self.scores[index].draws[self.objective] - self.scores[best].draws[self.objective]
             )
-            reach = special.stdtrit(len(paired) - 1, (1 + LEVEL) / 2) * paired.std(ddof=1)
+            reach = student(len(paired)) * paired.std(ddof=1)
             reach /= math.sqrt(len(paired)) if self.objective == "mse" else 1
         return gap, gap - reach, gap + reach
 

@@ -64,11 +64,9 @@ def evaluate_real(
     iterates = Iterates(
         tables_of(td_recursion(steps, summary.features, summary.gamma)), plan.theta0, replicates
     )
-    averages, rows, estimates = (
-        Averages(plan, iterates),
-        np.arange(len(steps)).reshape(replicates, -1),
-        [],
-    )
+    averages = Averages(plan, iterates)
+    rows = np.arange(len(steps)).reshape(replicates, -1)
+    estimates = []
     for first, stop in zip([0, *plan.checkpoints], plan.checkpoints, strict=False):
         weights = averages.running_weights(first, stop)
         iterates.consume(

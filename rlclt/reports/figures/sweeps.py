@@ -58,11 +58,9 @@ def exponents(result: Document, ax: Axes, problem: str | None = None) -> None:
     usable = np.flatnonzero(np.isfinite(found["slope"]).any(axis=0))
     picks = np.linspace(len(usable) // 4, len(usable) - 1, _BUDGETS if len(usable) else 0)
     for index, column in enumerate(np.unique(usable[picks.round().astype(int)])):
-        slopes, best, look = (
-            found["slope"][:, column],
-            found["best_delta"][column],
-            style.look(index),
-        )
+        slopes = found["slope"][:, column]
+        best = found["best_delta"][column]
+        look = style.look(index)
         verdict = (
             f"δ = {best:.3g} is nearest" if np.isfinite(best) else "the nearest is at the floor"
         )
