@@ -183,6 +183,8 @@ def test_a_large_problem_gets_its_bias_and_a_reason():
 def test_a_huge_problem_is_refused():
     with pytest.raises(rlclt.TooLargeError, match="Even the bias"):
         rlclt.forecast(_benchmark("Garnet", n_states=3_000), [10**6])
+    with pytest.raises(rlclt.TooLargeError, match="reaches n = 1e5 at most"):
+        rlclt.forecast(_benchmark("GridWorld", rows=28), [10**12])
 
 
 @pytest.mark.parametrize(

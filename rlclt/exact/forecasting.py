@@ -28,7 +28,9 @@ _TOLERANCE = 3e-3
 _WORST_ERROR = 3e-2
 # Small problems take every step up to here, so their early checkpoints are exact to rounding.
 _EXACT_UNTIL, _EXACT_SIZE = 10_000, 5_000
+# Work is a step's size times the operators applied. Half of this is a few minutes.
 _WORK = 2e10
+_WORK_A_DECADE = 2_000
 _OVERHEAD = 10_000
 
 
@@ -135,11 +137,7 @@ def forecast_plan(
             f"{size:,.0f} numbers a step (states × features²), past {most_second_moments:,.0f}."
         )
         size = size_of(problem, second=False)
-        if size > MAX_FIRST_MOMENTS:
-            raise TooLargeError(
-                f"Even the bias needs about {size:,.0f} numbers a step (states × features), past "
-                f"the forecast's limit of {MAX_FIRST_MOMENTS:,}. Use fewer features, or simulate."
-            )
+        _require_reach(size, plan.horizon)
     theta_star = problem.mean_field.fixed_point(plan.theta0)
     system = JumpSystem(problem, theta_star)
     kick = np.abs(system.residual).max() / np.sqrt(problem.recursion.gain)
@@ -162,6 +160,22 @@ def forecast_plan(
                 runs[-1].append(estimate)
                 advance(1)
     return _mixed(plan, [share for share, *_ in starts], runs, scale, tuple(notices))
+
+
+def _require_reach(size: float, horizon: int) -> None:
+    """Refuse at once a bias that would take over a few minutes."""
+    needs = f"Even the bias needs about {size:,.0f} numbers a step (states × features)"
+    if size > MAX_FIRST_MOMENTS:
+        raise TooLargeError(
+            f"{needs}, past the forecast's limit of {MAX_FIRST_MOMENTS:,}. Use fewer features, or "
+            "simulate."
+        )
+    decades = int(_WORK / 2 / (size * _WORK_A_DECADE))
+    if np.log10(horizon) > decades:
+        raise TooLargeError(
+            f"{needs}, so the forecast reaches n = 1e{decades} at most. Ask for that, with --steps "
+            f"1e{decades}, or use fewer features."
+        )
 
 
 def _by_phase(system: JumpSystem, start: Floats) -> list[tuple[float, Floats, int, int]]:
