@@ -2,7 +2,9 @@
 
 import functools
 import importlib.util
+import multiprocessing
 import os
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 from scipy import sparse
@@ -63,6 +65,20 @@ def speeds(problem: rlclt.Problem, with_jax: bool) -> dict[str, float]:
     return best
 
 
+def threads_and_plugins(problem: rlclt.Problem) -> dict[str, float]:
+    """Two processes share nothing, so they show what a second core is worth on this machine."""
+    tabular = functools.partial(kernel, problem)
+    half = functools.partial(kernel, steps=STEPS["kernel"] // 2, threads=1)
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        runs = {
+            "one": functools.partial(tabular, threads=1),
+            "two": tabular,
+            "processes": lambda: list(pool.map(half, [problem, problem])),
+            "plugin": lambda: tabular(schedule=lambda k: 0.1 / np.cbrt(1 + k / 1e3) ** 2),
+        }
+        return usual_times(runs, rounds=21)
+
+
 def main() -> None:
     os.environ.update(JAX_ENABLE_X64="1", JAX_NUM_CPU_DEVICES=str(THREADS), JAX_PLATFORMS="cpu")
     with_jax = importlib.util.find_spec("jax") is not None
@@ -72,17 +88,7 @@ def main() -> None:
         table[name] = speeds(problem, with_jax)
         print(f"{name:<30}" + "".join(f"{table[name].get(who, np.nan):>10.4g}" for who in STEPS))
     lake, taxi, dense, *_ = table.values()
-    tabular = functools.partial(kernel, problems["FrozenLake, tabular"])
-    times = usual_times(
-        {
-            "one": functools.partial(tabular, threads=1),
-            "two": tabular,
-            "plugin": functools.partial(
-                tabular, schedule=lambda k: 0.1 / np.cbrt(1 + k / 1e3) ** 2
-            ),
-        },
-        rounds=15,
-    )
+    times = threads_and_plugins(problems["FrozenLake, tabular"])
     ratios = [
         ("Tabular FrozenLake, kernel over NumPy", lake["kernel"] / lake["NumPy"], 35),
         ("Tabular FrozenLake, kernel over JAX", lake["kernel"] / lake.get("JAX", np.nan), 10),
@@ -93,6 +99,7 @@ def main() -> None:
     ]
     for what, ratio, least in ratios:
         show(what, ratio, f"≥ {least:.3g}", ratio >= least)
+    print(f"Two independent processes over one: {times['one'] / times['processes']:.3g}")
 
 
 if __name__ == "__main__":

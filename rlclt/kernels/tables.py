@@ -37,7 +37,10 @@ class Clocked(NamedTuple):
 
 
 class DensePairs(NamedTuple):
-    """Pairs over a dense basis, whose rows `here` and `there` point into."""
+    """Pairs over a dense basis, whose rows `here` and `there` point into.
+
+    `other` is divided by `own`, which saves a product for each feature.
+    """
 
     pairs: Pairs
     basis: Floats
@@ -125,8 +128,9 @@ def tables_of(recursion: Recursion) -> Tables:
     if (lengths == 1).all() and (basis.data == 1).all():
         return Tabular(_pointing(pairs, 2 * basis.indices))
     entries = int(lengths.max())
-    if 8 * entries >= width:
+    if 8 * entries >= width and not pairs.other[pairs.own == 0].any():
         starts = np.arange(len(lengths)) * width
+        pairs = pairs._replace(other=pairs.other / np.where(pairs.own == 0, 1, pairs.own))
         return DensePairs(
             _pointing(pairs, starts), _dense_rows(basis, width), _short(width // WIDTH, 4)
         )

@@ -81,14 +81,13 @@ def _dense_pairs(tables: Any, row: int, state: Floats, at: int, step: Step) -> N
     pair, basis = _pair(tables.pairs, row), tables.basis
     here, there = u64(pair.here), u64(pair.there)
     vectors = u64(len(tables.vectors)) if len(tables.vectors) else step.width // u64(WIDTH)
-    theta = load(state, at)
-    own, other = times(load(basis, here), theta), times(load(basis, there), theta)
+    ratio = splat(pair.other)
+    product = times(fma(ratio, load(basis, there), load(basis, here)), load(state, at))
     for vector in range(u64(1), vectors):
         j = vector * u64(WIDTH)
-        theta = load(state, at + j)
-        own = fma(load(basis, here + j), theta, own)
-        other = fma(load(basis, there + j), theta, other)
-    residual = total(fma(splat(pair.own), own, times(splat(pair.other), other))) + pair.offset
+        along = fma(ratio, load(basis, there + j), load(basis, here + j))
+        product = fma(along, load(state, at + j), product)
+    residual = fma(pair.own, total(product), pair.offset)
     for vector in range(vectors):
         j = vector * u64(WIDTH)
         _move_vector(state, at + j, times(splat(residual), load(basis, here + j)), step)
