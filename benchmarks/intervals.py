@@ -6,7 +6,6 @@ import gymnasium
 import numpy as np
 
 import rlclt
-import rlclt_envs  # noqa: F401  (registers the benchmarks)
 
 LOGS = 1_000
 LENGTHS = [500, 2_000, 10_000, 50_000]

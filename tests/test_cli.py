@@ -41,6 +41,14 @@ def test_help_imports_nothing_heavy():
     assert not names & {"numpy", "numba", "scipy", "ot", "rlclt_plugins"}
 
 
+@pytest.mark.parametrize(
+    "first", ["import gymnasium, rlclt", "import rlclt, gymnasium; rlclt.Chain"]
+)
+def test_gymnasium_knows_the_benchmarks(first):
+    program = f"{first}; print(gymnasium.make('rlclt/Boyan-v0').reset()[0])"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "12"
+
+
 def test_compare(cli):
     np.savez("chain.npz", P=three_states().chain.matrix().toarray(), rewards=[1, 0, -2])
     runs = rlclt.simulate(three_states("tabular"), [20_000], 300).estimates

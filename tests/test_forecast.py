@@ -6,7 +6,6 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import rlclt
-import rlclt_envs  # noqa: F401  (registers the benchmarks)
 from rlclt.exact.forecasting import forecast_plan
 from rlclt.problems.plan import Plan
 from support import (

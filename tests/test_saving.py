@@ -57,6 +57,12 @@ def test_a_saved_result_loads_whole_and_runs_again(cli, name):
         assert again[key] == result.to_dict()[key], key
 
 
+def test_states_keep_their_form(tmp_path):
+    result = rlclt.inspect(_sampled())
+    assert rlclt.load(result.save(tmp_path)).states.tolist() == result.states.tolist()
+    assert result.states[0] == (0, 0, 0, 0)
+
+
 def test_a_result_is_never_overwritten_unasked(cli, tmp_path):
     assert cli("inspect FrozenLake-v1 --out out").code == 0
     assert "--overwrite" in cli("inspect FrozenLake-v1 --gamma 0.5 --out out").refusal

@@ -129,6 +129,11 @@ def label_array(labels: Sequence[Any]) -> Array:
     return np.fromiter(labels, dtype=object, count=len(labels))
 
 
+def labels_from_json(listed: list[Any]) -> Array:
+    """JSON turns a tuple into a list."""
+    return label_array([tuple(label) if isinstance(label, list) else label for label in listed])
+
+
 def shared_labels(*columns: Cells) -> tuple[Array, list[Ints]]:
     """The columns' labels in ascending order, and each column as indices, NO_LABEL if blank."""
     found = [_distinct(column.series) for column in columns]

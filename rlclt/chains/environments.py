@@ -1,7 +1,6 @@
 """From a Gymnasium environment to a model: exact where `P` can be trusted, otherwise sampled."""
 
 import dataclasses
-import importlib.metadata
 import inspect
 import warnings
 from collections.abc import Mapping
@@ -18,14 +17,9 @@ from rlclt.chains.model import Evidence, Model, Origin
 from rlclt.chains.rollouts import Env
 from rlclt.chains.transitions import Transitions
 from rlclt.hooks import defaults
+from rlclt.hooks.benchmarks import register_benchmarks
 from rlclt.hooks.registry import import_file, import_object
 from rlclt.hooks.specs import names_code
-
-
-def register_benchmarks() -> None:
-    """Import the installed packages that register environments for rlclt."""
-    for point in importlib.metadata.entry_points(group="rlclt.envs"):
-        point.load()
 
 
 def make_env(name: str, arguments: Mapping[str, Any]) -> Env:

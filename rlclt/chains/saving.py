@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from rlclt.base.cells import label_array
+from rlclt.base.cells import labels_from_json
 from rlclt.base.errors import RlcltError
 from rlclt.base.files import atomically, require_new
 from rlclt.base.types import Array, Matrix
@@ -74,16 +74,12 @@ def from_arrays(arrays: Mapping[str, Array], path: str | Path) -> Model:
         if "chain/visits" in arrays:
             sampled = (table("trajectory"), arrays.get("chain/resets"), described["markov_p_value"])
             evidence = Evidence(arrays["chain/visits"], *sampled)
-        labels = [
-            tuple(label) if isinstance(label, list) else label
-            for label in described["observations"]
-        ]
         optional = {
             name: arrays.get(f"chain/{name}") for name in ("start", "coordinates", "policy")
         }
         return Model(
             table("transitions"),
-            label_array(labels),
+            labels_from_json(described["observations"]),
             origin,
             **optional,
             dynamics=table("dynamics"),

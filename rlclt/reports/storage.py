@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from rlclt.base.cells import labels_from_json
 from rlclt.base.errors import RlcltError
 from rlclt.base.types import Array
 from rlclt.reports.document import FORMAT_VERSION, KINDS, Document, Table, Verdict, plain
@@ -29,7 +30,8 @@ def as_dict(document: Document) -> dict[str, Any]:
 
 def encode(document: Document) -> dict[str, bytes]:
     """The files by name, with result.json last."""
-    typed = dict(_arrays_in({"data": document.data, "frame": document.frame}))
+    every = dict(_arrays_in({"data": document.data, "frame": document.frame}))
+    typed = {name: array for name, array in every.items() if array.dtype != object}
     packed = _packed(typed | dict(document.arrays))
     stored = {
         "tables": [dataclasses.asdict(table) for table in document.tables],
@@ -37,6 +39,7 @@ def encode(document: Document) -> dict[str, bytes]:
             name: None if f"frame/{name}" in typed else column
             for name, column in document.frame.items()
         },
+        "labels": [name for name in every if name not in typed],
         "experiment": document.experiment,
         "arrays_sha256": hashlib.sha256(packed).hexdigest(),
     }
@@ -60,21 +63,23 @@ def _inputs(document: Document) -> dict[str, bytes]:
 
 
 def _arrays_in(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Array]]:
-    """The JSON has these too, but without their types, NaNs and infinities."""
+    """The JSON has these too, but without their types, tuples, NaNs and infinities."""
     for key, value in tree.items():
         if isinstance(value, Mapping):
             yield from _arrays_in(value, f"{prefix}{key}/")
-        elif isinstance(value, np.ndarray) and value.dtype != object:
+        elif isinstance(value, np.ndarray):
             yield f"{prefix}{key}", value
 
 
-def _with_arrays(tree: dict[str, Any], arrays: dict[str, Array], prefix: str) -> dict[str, Any]:
-    return {
-        key: _with_arrays(value, arrays, f"{prefix}{key}/")
-        if isinstance(value, dict)
-        else arrays.pop(f"{prefix}{key}", value)
-        for key, value in tree.items()
-    }
+def _with_arrays(
+    tree: dict[str, Any], arrays: dict[str, Array], labels: list[str], prefix: str
+) -> dict[str, Any]:
+    def restored(name: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return _with_arrays(value, arrays, labels, f"{name}/")
+        return labels_from_json(value) if name in labels else arrays.pop(name, value)
+
+    return {key: restored(f"{prefix}{key}", value) for key, value in tree.items()}
 
 
 def decode(folder: Path) -> Document:
@@ -92,8 +97,8 @@ def decode(folder: Path) -> Document:
         own["verdict"] = Verdict(**own["verdict"])
         return Document(
             **own,
-            data=_with_arrays(content, arrays, "data/"),
-            frame=_with_arrays(stored["frame"], arrays, "frame/"),
+            data=_with_arrays(content, arrays, stored["labels"], "data/"),
+            frame=_with_arrays(stored["frame"], arrays, stored["labels"], "frame/"),
             tables=[Table(**table) for table in stored["tables"]],
             arrays=arrays,
             experiment=stored["experiment"],

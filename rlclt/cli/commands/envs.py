@@ -15,7 +15,7 @@ def command(json: bool) -> None:
     import gymnasium
     from gymnasium.envs.registration import load_env_creator
 
-    from rlclt.chains.environments import register_benchmarks
+    from rlclt.hooks.benchmarks import register_benchmarks
     from rlclt.hooks.specs import options_of, summary_of
     from rlclt.reports import terminal
     from rlclt.reports.document import Table

@@ -139,6 +139,12 @@ def _focus(result: Document, checkpoint: int | None) -> tuple[Floats, Floats, Fl
     return errors, np.zeros(len(covariance)), covariance, "limit", at
 
 
+def _short_ticks(ax: Axes) -> None:
+    """A report's frames have fixed margins, which long numbers would overrun."""
+    ax.ticklabel_format(scilimits=(-2, 3))
+    ax.locator_params(nbins=6)
+
+
 def _axis_label(result: Document, column: int) -> str:
     return f"scaled error of {for_figure(result.data['focus']['labels'][column])}"
 
@@ -158,6 +164,7 @@ def histogram(result: Document, ax: Axes, checkpoint: int | None = None) -> None
         z = np.linspace(-4, 4, 200)
         density = np.exp(-(z**2) / 2) / (sigma * np.sqrt(2 * np.pi))
         ax.plot(mean[0] + sigma * z, density, color="black", label=name)
+    _short_ticks(ax)
     ax.set(title=f"Histogram at {at}", xlabel=_axis_label(result, 0), ylabel="density")
 
 
@@ -176,6 +183,7 @@ def qq(result: Document, ax: Axes, checkpoint: int | None = None) -> None:
     )
     ax.plot(middle, middle, color="black", linewidth=0.8)
     ax.plot(middle, np.sort(errors[:, 0])[ranks.astype(int) - 1], ".", color=BLUE, markersize=4)
+    _short_ticks(ax)
     ax.set(
         title=f"Q-Q plot at {at}", xlabel=f"quantile of the {name}", ylabel=_axis_label(result, 0)
     )
@@ -189,6 +197,7 @@ def cloud(result: Document, ax: Axes, checkpoint: int | None = None) -> None:
     angle = np.linspace(0, 2 * np.pi, 200)
     circle = np.sqrt(-2 * np.log(1 - LEVEL)) * np.array([np.cos(angle), np.sin(angle)])
     ax.plot(*(mean[:, None] + psd_root(covariance) @ circle), color="black", label=f"{name}, 95%")
+    _short_ticks(ax)
     ax.set(
         title=f"Two states at {at}", xlabel=_axis_label(result, 0), ylabel=_axis_label(result, 1)
     )

@@ -32,8 +32,9 @@ def _errors(result: Document) -> tuple[Floats, str]:
     """The limit's standard error of each value at the last checkpoint, or per √n."""
     data = result.data
     if "reference" not in data:
-        return np.sqrt(data["value_variance"]), "standard deviation of the limit"
-    at = f"standard error at n = {text.count(data['checkpoints'][-1])}"
+        return np.sqrt(data["value_variance"]), "√n × standard error"
+    whose = "simulated" if data["reference"]["covariance"] is None else "the limit's"
+    at = f"{whose} standard error at n = {text.count(data['checkpoints'][-1])}"
     return data["standard_error"], at
 
 

@@ -50,7 +50,7 @@ def finish(ax: Axes) -> None:
     ax.spines[["top", "right"]].set_visible(False)
     ax.title.set_fontsize(11)
     if ax.get_legend_handles_labels()[0]:
-        ax.legend(fontsize=8, framealpha=0.8, edgecolor="none")
+        ax.legend(fontsize=8, framealpha=0.8, edgecolor="#cccccc")
 
 
 def look(index: int) -> dict[str, Any]:
