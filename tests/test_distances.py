@@ -73,6 +73,12 @@ def test_a_sample_read_in_pieces_gives_the_same_distance(metric):
     assert pieces.floor < whole.floor / 2
 
 
+def test_a_large_sample_finds_a_direction_that_its_first_points_cannot():
+    points = np.random.default_rng(0).normal(size=(400_000, 6)) + 0.02 * np.eye(6)[4]
+    found = rlclt.distance(points, np.eye(6), "max-sliced-w1")
+    assert 0 < found.low <= 0.02 <= found.high
+
+
 def test_exact_transport_subsamples_and_says_so():
     points = np.random.default_rng(0).normal(size=(20_000, 2))
     assert rlclt.distance(points, np.eye(2), "w1:points=100").points == 100
@@ -113,6 +119,7 @@ def test_a_planted_rate_is_recovered():
         assert metric["rate"]["low"] < -0.25 < metric["rate"]["high"] < -0.2
 
 
-def test_no_rate_is_fitted_through_a_hump():
-    result = _planted(lambda n: np.array([9.0, 3, 2, 3.2, 3.1, 3.1, 3.1]))
+@pytest.mark.parametrize("shifts", [[9.0, 3, 2, 3.2, 3.1, 3.1, 3.1], [5.0, 9, 20, 40, 50, 45, 20]])
+def test_no_rate_is_fitted_through_a_hump(shifts):
+    result = _planted(lambda n: np.array(shifts))
     assert result.metrics["bures"]["rate"] is None

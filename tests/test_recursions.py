@@ -131,3 +131,10 @@ def test_extrapolation_in_simulation():
 def test_a_claims_outcome_follows_from_its_measurement(low, high, outcome):
     rate = {"slope": (low + high) / 2, "low": low, "high": high, "first": 100, "last": 1_000}
     assert claims.at_most_order("Theorem", "a slope", -0.5, rate).outcome == outcome
+
+
+def test_reproduce_contradicts_only_the_printed_theorem_1(cli, tmp_path):
+    found = cli("reproduce --quick --out paper --json").json["claims"]
+    assert [c["source"] for c in found if c["outcome"] == claims.FAILS] == ["Theorem 1 as printed"]
+    assert sum(claim["outcome"] == claims.UNRESOLVED for claim in found) < len(found) / 5
+    assert len(list(tmp_path.glob("paper/figures/*.png"))) == 7

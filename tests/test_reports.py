@@ -1,4 +1,5 @@
 import io
+import os
 import shutil
 
 import matplotlib
@@ -18,16 +19,16 @@ CHAIN = "state,next_state,probability,reward\n" + "".join(
     f"{here},{there},1/3,{reward}\n" for reward, here in enumerate(NAMES) for there in NAMES
 )
 RUN = "run chain.csv --gamma 0.5 --checkpoints 10,1000 --replicates 64"
+CHROMIUM = shutil.which("chromium")
 QUIET = "--disable-quic --disable-background-networking --disable-component-update --disable-sync"
 
 
+@pytest.mark.skipif(not (CHROMIUM or os.environ.get("CI")), reason="chromium is not on the PATH")
 def test_the_report_works_offline_and_keeps_names_as_text(cli, write, tmp_path):
     write("chain.csv", CHAIN)
     assert cli(RUN, "--out", "out").code == 0
-    chromium = shutil.which("chromium")
-    assert chromium, "This test needs chromium on the PATH."
     with sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=chromium, args=QUIET.split())
+        browser = driver.chromium.launch(executable_path=CHROMIUM, args=QUIET.split())
         page, faults, requests = browser.new_page(viewport={"width": 360, "height": 700}), [], []
         page.on("console", lambda message: faults.append(message.text))
         page.on("pageerror", faults.append)

@@ -67,10 +67,26 @@ class MaxSlicedW1:
         half = len(points) // 2
         return float(_w1_along(_worst_direction(points[:half], law), points[half:], law)[0])
 
-    def sketch(self, pilot: Floats, law: Gaussian, rng: Generator) -> Histograms:
-        return Histograms.around(
-            pilot, _worst_direction(pilot, law), law, lambda w1, _: float(w1[0])
-        )
+    def sketch(self, pilot: Floats, law: Gaussian, rng: Generator) -> "_Halves":
+        # The pilot alone is too small to find a gap that the whole sample can show.
+        widest = np.argsort(-np.diag(law.covariance))[:8, None] == np.arange(pilot.shape[1])
+        random = random_directions(pilot.shape[1], 24, rng)
+        candidates = np.vstack([_worst_direction(pilot, law), widest, random])
+        return _Halves(Histograms.around(pilot, candidates, law, lambda w1, _: float(w1.max())))
+
+
+@dataclass(frozen=True, eq=False)
+class _Halves:
+    """Even points choose among the directions, and odd ones measure."""
+
+    histograms: Histograms
+
+    def summary(self, points: Floats) -> Floats:
+        return np.stack([self.histograms.summary(points[first::2]) for first in (0, 1)])
+
+    def distance(self, total: Floats) -> float:
+        choosing, measuring = (self.histograms.by_direction(half)[0] for half in total)
+        return float(measuring[choosing.argmax()])
 
 
 def _worst_direction(points: Floats, law: Gaussian) -> Floats:

@@ -104,8 +104,12 @@ class Histograms:
         return np.column_stack([counts, overshoot])
 
     def distance(self, total: Floats) -> float:
+        return self.combine(*self.by_direction(total))
+
+    def by_direction(self, total: Floats) -> tuple[Floats, Floats]:
+        """W₁, and the Kolmogorov distance."""
         count = total[0, :-1].sum()
         edges = self.low[:, None] + self.width[:, None] * np.arange(_BINS + 1)
         gaps = np.abs(total[:, :-2].cumsum(axis=1) / count - _normal_cdf(edges, self.sigma))
         w1 = self.width * (np.trapezoid(gaps, axis=1) + total[:, -1] / count)
-        return self.combine(w1, gaps.max(axis=1))
+        return w1, gaps.max(axis=1)

@@ -41,6 +41,9 @@ class NoRate:
         return f"none: {self.reason}"
 
 
+_TRANSIENT = NoRate("the distance is still in its transient; more steps would give one")
+
+
 def fit_rate(
     checkpoints: Ints, distances: Sequence[Distance | None], settled_from: float = 0
 ) -> Rate | NoRate:
@@ -58,15 +61,17 @@ def fit_rate(
     stop = first + int(np.append(clear[first:], False).argmin())
     if stop - first < _FEWEST:
         if stop == len(values) and clear[-1]:
-            return NoRate("the distance is still in its transient; more steps would give one")
+            return _TRANSIENT
         return NoRate(
             f"fewer than {_FEWEST} checkpoints past the transient are {CLEAR_OF_FLOOR:g} floors "
             "high; more replicates would give one (4 times as many halve a projected floor)"
         )
     draws = np.column_stack([values, [distance.resampled for distance in measured]])
     log_n, log_draws = np.log(checkpoints), np.log(np.maximum(draws, 1e-300))
-    while stop - first > _FEWEST + 1 and _bends(log_n[first:stop], log_draws[first:stop]):
+    while _bends(log_n[first:stop], log_draws[first:stop]):
         first += 1
+        if stop - first < _FEWEST:
+            return _TRANSIENT
     used = slice(first, stop)
     # The floor adds to a distance in quadrature at most, so the truth lies between these two fits.
     raw = _slopes(log_n[used], log_draws[used])

@@ -1,5 +1,6 @@
 """A shard: the estimates of a range of replicates, as a pure function of the job."""
 
+import functools
 import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -35,7 +36,7 @@ class Job:
         layout = layout_of(problem, plan)
         return cls(walk_of(problem.chain, plan.start, problem.iid), layout, plan, seed)
 
-    @property
+    @functools.cached_property
     def cost(self) -> float:
         return update_cost(self.tables, self.plan)
 
@@ -113,7 +114,11 @@ def layout_of(problem: Problem, plan: Plan) -> tables.Tables:
 def update_cost(layout: tables.Tables, plan: Plan) -> float:
     """Roughly how many tabular updates take as long as one of this plan's."""
     dimension = len(plan.theta0)
-    return tables.cost(layout, dimension) + (100 + 10 * dimension if plan.stateful else 0)
+    scattered = layout.pairs if isinstance(layout, tables.Clocked) else layout
+    megabytes = sum(np.asarray(leaf).nbytes for leaf in _leaves(scattered)) >> 20
+    missed_caches = min(megabytes, 40)
+    in_numpy = 100 + 10 * dimension if plan.stateful else 0
+    return tables.cost(layout, dimension) + missed_caches + in_numpy
 
 
 def _leaves(tree: Any) -> Iterator[Any]:
