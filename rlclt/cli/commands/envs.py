@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from rlclt.cli import options as flags
-from rlclt.cli.session import print_json
+from rlclt.cli.jobs import print_json
 
 
 @click.command("envs")

@@ -6,7 +6,7 @@ import click
 
 import rlclt
 from rlclt.cli import options as flags
-from rlclt.cli.session import Options, reported
+from rlclt.cli.jobs import Options, reported
 
 
 @click.command("inspect")

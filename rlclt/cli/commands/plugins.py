@@ -8,7 +8,7 @@ import click
 
 from rlclt.base.errors import RlcltError, unknown_name
 from rlclt.cli import options as flags
-from rlclt.cli.session import print_json, working
+from rlclt.cli.jobs import print_json, working
 from rlclt.reports.escaping import printable
 
 

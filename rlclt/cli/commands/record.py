@@ -6,7 +6,7 @@ import click
 
 import rlclt
 from rlclt.cli import options as flags
-from rlclt.cli.session import working
+from rlclt.cli.jobs import working
 from rlclt.cli.values import Count
 from rlclt.reports.escaping import printable
 

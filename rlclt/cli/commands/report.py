@@ -6,7 +6,7 @@ import click
 
 import rlclt
 from rlclt.cli import options as flags
-from rlclt.cli.session import present
+from rlclt.cli.jobs import present
 from rlclt.reports.escaping import printable
 
 
@@ -26,7 +26,7 @@ def command(
 ) -> None:
     """Write the report of a saved result, or compare several."""
     from rlclt.base.files import atomically, require_new
-    from rlclt.cli.session import print_json
+    from rlclt.cli.jobs import print_json
     from rlclt.reports import html
     from rlclt.reports.figures import images
     from rlclt.reports.folders import REPORT

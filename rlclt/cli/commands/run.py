@@ -7,7 +7,7 @@ import click
 import rlclt
 from rlclt.base.errors import RlcltError
 from rlclt.cli import options as flags
-from rlclt.cli.session import Options, present, reported, session
+from rlclt.cli.jobs import Options, prepared, present, reported
 
 
 @click.command("run")
@@ -27,7 +27,7 @@ def command(**given: Any) -> None:
     if given["real"]:
         reported(_on_real_trajectories)(**given)
         return
-    with session(given) as options:
+    with prepared(given) as options:
         names = ("checkpoints", "replicates", "seed", "steps", "schedule", "averaging", "threads")
         result = rlclt.evaluate(
             problem_of(options),

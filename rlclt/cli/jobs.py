@@ -87,7 +87,7 @@ def reported(study: "Callable[[Options], Result]") -> Callable[..., None]:
     def command(**options: Any) -> None:
         from rlclt.reports import folders
 
-        with session(options) as ready, ExitStack() as stack:
+        with prepared(options) as ready, ExitStack() as stack:
             folder = None
             if options["out"]:
                 folder = stack.enter_context(folders.claimed(options["out"], options["overwrite"]))
@@ -101,7 +101,7 @@ def reported(study: "Callable[[Options], Result]") -> Callable[..., None]:
 
 
 @contextmanager
-def session(options: Options) -> Iterator[Options]:
+def prepared(options: Options) -> Iterator[Options]:
     """The options, with their plugins loaded and their cluster as `executor`."""
     with working(options["plugin"]), ExitStack() as stack:
         address = options.get("scheduler")
