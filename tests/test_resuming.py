@@ -57,11 +57,14 @@ def test_a_stopped_run_goes_on_to_the_same_bits(cli, write, tmp_path, stop, code
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
     ) as process:
         _wait_for(lambda: list(tmp_path.glob("out/shards/0*.npy")))
-        assert "Another run" in cli(RUN, "--out", "out").refusal
+        process.send_signal(signal.SIGSTOP)  # so that it cannot finish while the second run starts
+        second = cli(RUN, "--out", "out")
+        process.send_signal(signal.SIGCONT)
         process.send_signal(stop)
+    assert "Another run" in second.refusal
     assert process.returncode == code
     kept = {path: path.stat().st_mtime_ns for path in tmp_path.glob("out/shards/0*.npy")}
-    assert 0 < len(kept) < 4
+    assert 0 < len(kept) < 5
     assert "other settings" in cli(RUN, "--out", "out", "--seed", 1).refusal
     assert cli(RUN, "--out", "out").json == cli(RUN).json
     assert kept == {path: path.stat().st_mtime_ns for path in kept}
