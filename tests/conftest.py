@@ -49,6 +49,11 @@ def forget_plugin_files():
 
 
 @pytest.fixture
+def no_figures(monkeypatch):
+    monkeypatch.setattr("rlclt.reports.figures.available", lambda document: {})
+
+
+@pytest.fixture
 def write(tmp_path):
     def written(name, content):
         path = tmp_path / name

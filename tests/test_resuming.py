@@ -34,10 +34,7 @@ RUN = (
 )
 QUICK = {"checkpoints": [500], "metrics": "bures", "forecast": False}
 
-
-@pytest.fixture(autouse=True)
-def no_figures(monkeypatch):
-    monkeypatch.setattr("rlclt.reports.figures.available", lambda document: {})
+pytestmark = pytest.mark.usefixtures("no_figures")
 
 
 def _wait_for(condition):

@@ -40,10 +40,7 @@ STUDIES = {
     "decompose": lambda: rlclt.decompose(three_states(), [10, 100], 8),
 }
 
-
-@pytest.fixture(autouse=True)
-def no_figures(monkeypatch):
-    monkeypatch.setattr("rlclt.reports.figures.available", lambda document: {})
+pytestmark = pytest.mark.usefixtures("no_figures")
 
 
 @pytest.mark.parametrize("name", STUDIES)

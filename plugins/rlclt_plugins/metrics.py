@@ -29,6 +29,11 @@ def _w1_along(directions: Floats, points: Floats, law: Gaussian) -> Floats:
     return w1_to_normal(directions @ points.T, deviations(directions, law))
 
 
+def _leading_axes(scores: Floats, count: int) -> Floats:
+    """The unit vectors of the `count` coordinates with the highest scores."""
+    return np.asarray(np.argsort(-scores)[:count, None] == np.arange(len(scores)), dtype=float)
+
+
 @dataclass(frozen=True)
 class SlicedW1:
     """The mean over random directions v of W₁(vᵀx, N(0, vᵀCv)) (Rabin et al., 2011).
@@ -69,7 +74,7 @@ class MaxSlicedW1:
 
     def sketch(self, pilot: Floats, law: Gaussian, rng: Generator) -> "_Halves":
         # The pilot alone is too small to find a gap that the whole sample can show.
-        widest = np.argsort(-np.diag(law.covariance))[:8, None] == np.arange(pilot.shape[1])
+        widest = _leading_axes(np.diag(law.covariance), 8)
         random = random_directions(pilot.shape[1], 24, rng)
         candidates = np.vstack([_worst_direction(pilot, law), widest, random])
         return _Halves(Histograms.around(pilot, candidates, law, lambda w1, _: float(w1.max())))
@@ -92,8 +97,7 @@ class _Halves:
 def _worst_direction(points: Floats, law: Gaussian) -> Floats:
     """The best of the mean and the most mismatched axes, improved by gradient ascent."""
     mismatch = np.abs(points.std(axis=0) - np.sqrt(np.diag(law.covariance)))
-    axes = np.argsort(-mismatch)[:8, None] == np.arange(len(mismatch))
-    directions = np.vstack([axes, points.mean(axis=0) + 1e-100])
+    directions = np.vstack([_leading_axes(mismatch, 8), points.mean(axis=0) + 1e-100])
     quantiles = normal_cells(len(points))[1]
     best, best_distance = directions[:1], -1.0
     for _ in range(8):
@@ -130,7 +134,7 @@ class Kolmogorov:
 
     def _directions(self, law: Gaussian, rng: Generator) -> Floats:
         variances = np.diag(law.covariance)
-        axes = np.argsort(-variances)[: self.directions, None] == np.arange(len(variances))
+        axes = _leading_axes(variances, self.directions)
         every = np.vstack([axes, random_directions(len(variances), self.directions, rng)])
         sigma = deviations(every, law)
         return np.asarray(every[sigma >= 1e-7 * sigma.max()])

@@ -76,8 +76,12 @@ def _read_array(stream: IO[bytes], path: str | Path) -> Array:
 
 
 def read_one_array(path: str | Path, names: tuple[str, ...]) -> Array:
+    return one_array(read_arrays(path), path, names)
+
+
+def one_array(stored: dict[str, Array], path: str | Path, names: tuple[str, ...]) -> Array:
     """The only array of a NumPy file, or the one with the first of `names` that it has."""
-    arrays = {name.lower(): array for name, array in read_arrays(path).items()}
+    arrays = {name.lower(): array for name, array in stored.items()}
     for name in [*names, *arrays][: len(names) + (len(arrays) == 1)]:
         if name in arrays:
             return arrays[name]

@@ -168,7 +168,8 @@ def _exact(
     chosen = policies.policy_table(policy, context)
     probability = table.probability * chosen.probabilities[table.state, table.action]
     rows = dataclasses.replace(table, probability=probability)[probability > 0]
-    for state in reached(rows)[~chosen.probabilities[reached(rows)].any(axis=1)]:
+    visited = reached(rows)
+    for state in visited[~chosen.probabilities[visited].any(axis=1)]:
         raise policies.silent_at(labels[state])
     origin = dataclasses.replace(origin, details={**origin.details, "policy": chosen.name})
     return Model(

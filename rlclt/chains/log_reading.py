@@ -16,8 +16,6 @@ from rlclt.chains.logs import Log
 
 
 def read_log(source: Any) -> Log:
-    if isinstance(source, Log):
-        return source
     table = table_of(source)
     if not len(table):
         raise RlcltError(f"{table.source} has no rows. Give a log with some transitions.")

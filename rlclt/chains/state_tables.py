@@ -9,7 +9,7 @@ from scipy import sparse
 
 from rlclt.base.cells import label_of, shared_labels
 from rlclt.base.errors import RlcltError, some_of
-from rlclt.base.files import is_numpy, read_arrays, read_one_array, readable
+from rlclt.base.files import is_numpy, one_array, read_arrays, read_one_array, readable
 from rlclt.base.tables import Table, normalised, read_table
 from rlclt.base.types import Array, Floats, Ints
 from rlclt.chains.saving import SPARSE_PARTS
@@ -51,9 +51,10 @@ def read_policy(path: str | Path, labels: Array, actions: Ints) -> Any:
 def read_features(path: str | Path, labels: Array, kept: Ints) -> Any:
     """An array with a row for each observation, or for each kept one."""
     if is_numpy(path):
-        if {"format", *SPARSE_PARTS} <= set(read_arrays(path)):
+        arrays = read_arrays(path)
+        if {"format", *SPARSE_PARTS} <= set(arrays):
             return _read_sparse(path)
-        return read_one_array(path, ("features", "phi"))
+        return one_array(arrays, path, ("features", "phi"))
     if Path(path).suffix.lower() == ".json":
         content = _read_json(path)
         return _by_label(content, labels[kept], path) if isinstance(content, dict) else content

@@ -1,5 +1,6 @@
 """Scaled errors against a Gaussian, checkpoint by checkpoint. It never sees a problem."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -55,7 +56,7 @@ class Comparison:
     def variance_ratio(self) -> Floats:
         return self.variance / self.limit_variance
 
-    @property
+    @functools.cached_property
     def worst(self) -> Ints:
         """At each checkpoint, the readout whose coverage is furthest from 95%; then most biased."""
         gaps = np.abs(self.coverage - LEVEL) + 1e-9 * np.log1p(np.abs(self.bias))

@@ -112,9 +112,10 @@ class Fit:
 
     def band(self, rows: Matrix, visits: Floats | None, seed: int) -> Intervals:
         """Intervals that hold all at once, with the level of each set by their correlation."""
-        given = rows[np.flatnonzero(self.intervals(rows, visits).reason == "")]
+        pointwise = self.intervals(rows, visits)
+        given = rows[np.flatnonzero(pointwise.reason == "")]
         if not given.shape[0]:
-            return self.intervals(rows, visits)
+            return pointwise
         noise = np.random.default_rng(seed).standard_normal((len(self.noise), 4000))
         draws, largest = psd_root(self.spread.covariance) @ noise, np.zeros(4000)
         for first in range(0, given.shape[0], 1000):

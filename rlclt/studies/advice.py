@@ -18,7 +18,7 @@ from rlclt.inference.comparison import Comparison
 from rlclt.problems.plan import Plan
 from rlclt.problems.problem import Problem
 from rlclt.reports.document import Verdict
-from rlclt.studies.affordable import Prediction, predict
+from rlclt.studies.affordable import FIRST_MOMENTS, Prediction, predict
 
 # What got the benchmarks to honest intervals soonest; docs/step-sizes.md has the comparison.
 _FORGET_THE_START = ("auto", "tail")
@@ -89,7 +89,7 @@ class Case:
         size = ""
         if self.plan.decay == 0 and not self.plan.on_visits:
             with suppress(RlcltError):
-                if forecasting.size_of(self.problem, second=False) < 30_000:
+                if forecasting.size_of(self.problem, second=False) < FIRST_MOMENTS:
                     step = float(self.plan.step_sizes([1e15])[0])
                     bias = self.problem.recursion.readout @ forecasting.constant_step_bias(
                         self.problem, step

@@ -20,7 +20,7 @@ from rlclt.studies.checkpoints import log_grid, once_averaging
 HORIZON = 10**12
 SECOND_MOMENTS = 12_000
 """The size up to which a forecast with covariances takes a few seconds."""
-_FIRST_MOMENTS = 30_000
+FIRST_MOMENTS = 30_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,7 @@ def predict(problem: Problem, plan: Plan, limit: Limit, rough: bool = False) -> 
     """The forecast at the plan's checkpoints and beyond, or None if it is not to be had."""
     if (
         plan.data_dependent
-        or forecasting.size_of(problem, second=False) * problem.chain.period > _FIRST_MOMENTS
+        or forecasting.size_of(problem, second=False) * problem.chain.period > FIRST_MOMENTS
     ):
         return None
     beyond = (

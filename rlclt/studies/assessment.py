@@ -27,7 +27,7 @@ from rlclt.reports.storage import ARRAYS
 from rlclt.studies import measured
 from rlclt.studies.advice import Case
 from rlclt.studies.affordable import Prediction, predict
-from rlclt.studies.description import describe, states_table
+from rlclt.studies.description import MOST_ROWS, describe, states_table
 from rlclt.studies.reruns import experiment_of, plan_settings
 
 # θ_0 counts as forgotten once the slowest direction has shrunk by e^-3.
@@ -111,8 +111,8 @@ class Assessment:
         if prediction and comparison.law:
             data["split"], table = self._split(clouds, comparison.law, prediction)
             tables.append(table)
-        last = measured.state_columns(comparison, slice(2_000), -1) | {
-            "rmse": [text.short(e) for e in data["rmse"][-1, :2_000]]
+        last = measured.state_columns(comparison, slice(MOST_ROWS), -1) | {
+            "rmse": [text.short(e) for e in data["rmse"][-1, :MOST_ROWS]]
         }
         tables.append(
             states_table(

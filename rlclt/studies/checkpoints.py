@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from rlclt.base import text
 from rlclt.base.errors import RlcltError
 from rlclt.base.types import Ints
 from rlclt.problems.plan import Plan, as_checkpoints
@@ -20,7 +19,7 @@ def log_grid(first: float, last: float, per_decade: int) -> Ints:
     exponents = np.arange(
         np.ceil(np.log10(first) * per_decade - 1e-9), np.log10(last) * per_decade - 0.25
     )
-    points = [float(text.short(10 ** (exponent / per_decade))) for exponent in exponents]
+    points = [float(f"{10 ** (exponent / per_decade):.2g}") for exponent in exponents]
     return np.unique(np.array([*points, last]).round().astype(np.int64))
 
 

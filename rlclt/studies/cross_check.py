@@ -6,7 +6,7 @@ import numpy as np
 
 from rlclt.base import text
 from rlclt.montecarlo.executors import Workers
-from rlclt.montecarlo.shards import Job
+from rlclt.montecarlo.shards import layout_of, update_cost
 from rlclt.montecarlo.simulation import Sample, run_plan
 from rlclt.problems.problem import Problem
 from rlclt.reports.document import Verdict
@@ -24,7 +24,7 @@ def with_cross_check(result: Result, problem: Problem, theirs: Sample, budget: f
     from scipy import stats  # a second's import, which the main job need not pay
 
     plan, readout = theirs.plan, problem.recursion.readout
-    affordable = int(budget / (plan.horizon * Job.of(problem, plan, 0).cost))
+    affordable = int(budget / (plan.horizon * update_cost(layout_of(problem, plan), plan)))
     if affordable < _REPLICATES[0]:
         notice = (
             "The runs are too long to be checked against the kernel's within the default budget."

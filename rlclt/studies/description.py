@@ -18,7 +18,7 @@ from rlclt.reports.document import Table
 from rlclt.studies.real_log import real_log
 
 _NOT_MARKOV = 1e-3
-_MOST_ROWS = 2_000
+MOST_ROWS = 2_000
 
 
 @dataclass
@@ -182,7 +182,7 @@ def states_table(
     problem: Problem, data: dict[str, Any], extra: dict[str, list[str]], brief: bool, note: str = ""
 ) -> Table:
     """One row for each state: its share of the steps, its value, and `extra` columns."""
-    shown, approximation = slice(_MOST_ROWS), data["approximation"]
+    shown, approximation = slice(MOST_ROWS), data["approximation"]
     columns = {"state": [str(label) for label in data["labels"][shown]]}
     if problem.gamma is not None:
         columns["π"] = [f"{share:.3g}" for share in data["stationary"][shown]]

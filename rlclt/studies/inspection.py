@@ -8,7 +8,7 @@ from rlclt.exact.asymptotics import limit
 from rlclt.problems.problem import Problem
 from rlclt.reports.document import Verdict
 from rlclt.reports.result import Result
-from rlclt.studies.description import describe, states_table
+from rlclt.studies.description import MOST_ROWS, describe, states_table
 from rlclt.studies.reruns import experiment_of
 
 
@@ -27,7 +27,7 @@ def inspect(problem: Problem) -> Result:
             f"{problem.name_of(noisiest)}, has a standard error of {deviations[noisiest]:.3g}/√n. "
             f"`rlclt forecast` tells from which n that holds.{described.caveat}",
         )
-    extra = {"√n × standard error": [f"{deviation:.4g}" for deviation in deviations[:2_000]]}
+    extra = {"√n × standard error": [f"{deviation:.4g}" for deviation in deviations[:MOST_ROWS]]}
     tables = [dataclasses.replace(table, brief=True) for table in described.tables]
     return Result(
         "inspect",

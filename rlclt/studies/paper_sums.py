@@ -68,7 +68,8 @@ def theorem_2(seed: int, effort: float) -> Findings:
     exact = np.array([law.w1 for law in lattice_laws(skewed, points)])
     martingale = chain_martingale(skewed)
     printed = martingale.boundary / np.sqrt(points)
-    printed += [martingale_bound(martingale.moments(), n).printed for n in points.tolist()]
+    moments = martingale.moments()
+    printed += [martingale_bound(moments, n).printed for n in points.tolist()]
     rate = slope_of_means(points[-4:], exact[-4:, None])
     assert rate is not None
     three = Chain.from_matrix([[0.9, 0.08, 0.02], [0.5, 0.4, 0.1], [0.4, 0.1, 0.5]], [0, 0, 0])
