@@ -7,7 +7,7 @@ import numpy as np
 import rlclt
 from rlclt.base import text
 from rlclt.problems.plan import Plan
-from rlclt.studies.affordable import predict
+from rlclt.studies.forecast.affordable import predict
 
 FORECAST = (
     "FrozenLake-v1",

@@ -9,15 +9,15 @@ import numpy as np
 from rlclt.base.errors import RlcltError, unknown_name
 from rlclt.base.linalg import dense
 from rlclt.base.types import Floats
-from rlclt.chains.chain import Chain
-from rlclt.chains.logs import Log
+from rlclt.distances.measuring import distance
 from rlclt.hooks.plugin import Plugin
-from rlclt.inference.distances import distance
-from rlclt.inference.log_fits import LogFits
+from rlclt.logs.fits import LogFits
+from rlclt.logs.log import Log
 from rlclt.montecarlo.executors import Workers
 from rlclt.montecarlo.simulation import replay, run_plan
 from rlclt.problems.plan import Plan
 from rlclt.problems.problem import Problem
+from rlclt.sources.chain import Chain
 
 _STEPS = 5_000
 
@@ -72,7 +72,7 @@ def _blockwise(plugin: Plugin, values_at: Callable[[Floats], Floats], k: Floats)
 def _schedule(plugin: Plugin) -> list[str]:
     problem = _problem()
     plan = Plan.resolve(problem, [_STEPS], plugin)
-    if plan.stateful:
+    if plan.data_dependent:
 
         def first_replicate(count: int) -> Floats:
             return run_plan(problem, plan.at([200]), count, 0, Workers(1)).estimates[0, :1]

@@ -8,7 +8,7 @@ import numpy as np
 
 from rlclt.base.linalg import dense, symmetric
 from rlclt.base.types import Floats, Matrix
-from rlclt.chains.chain import Chain
+from rlclt.chains.chain import FiniteChain
 
 _BLOCK_ENTRIES = 2**21
 
@@ -31,13 +31,16 @@ class LongRun:
     covariance: Floats
 
 
-def long_run(chain: Chain, g: Rows, iid: bool = False, weights: Floats | None = None) -> LongRun:
+def long_run(
+    chain: FiniteChain, g: Rows, iid: bool = False, weights: Floats | None = None
+) -> LongRun:
     """Σ∞ = E_π[m mᵀ], with m(e) = g(e) − mean + h(next(e)) − h(s).
 
     With `iid`, transitions are drawn afresh from π, so h = 0. `weights` multiply each
     state's share of the expectation.
 
-    >>> chain = Chain.from_matrix([[0.75, 0.25], [0.25, 0.75]], rewards=[1, -1])
+    >>> import rlclt
+    >>> chain = rlclt.Chain.from_matrix([[0.75, 0.25], [0.25, 0.75]], rewards=[1, -1])
     >>> long_run(chain, chain.transitions.reward[:, None]).covariance.round(9)
     array([[3.]])
     """

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from rlclt.base import limits
-from rlclt.base.cells import case_warning
 from rlclt.base.checks import ROUNDING, as_distribution
 from rlclt.base.errors import RlcltError, some_of
 from rlclt.base.types import Floats, Ints
 from rlclt.chains import graph
 from rlclt.chains.model import Model
 from rlclt.chains.transitions import NO_STATE, Transitions
+from rlclt.tables.cells import case_warning
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,18 +5,18 @@ from typing import Any
 
 from rlclt.base.errors import RlcltError
 from rlclt.base.files import is_numpy, read_arrays
-from rlclt.chains.chain import Chain
 from rlclt.cli.values import pairs
 from rlclt.hooks.specs import names_code
 from rlclt.problems.problem import Problem
 from rlclt.problems.recursion import Recursion
+from rlclt.sources.chain import Chain
 
 _TABLES = (".csv", ".tsv", ".txt", ".npz", ".npy", ".parquet")
 _ENVIRONMENT_ONLY = ("env_arg", "policy", "samples", "bins")
 
 
 def environment_of(options: dict[str, Any]) -> Any:
-    from rlclt.chains.environments import make_env
+    from rlclt.sources.gym.environments import make_env
 
     return make_env(options["source"], pairs(options["env_arg"], "--env-arg KEY=VALUE"))
 

@@ -124,6 +124,8 @@ def forecast_plan(
     tolerance: float = _TOLERANCE,
 ) -> Forecast:
     """As `forecast`. It takes plain steps to every checkpoint up to `exact_until`."""
+    if not problem.recursion.plain:
+        raise RlcltError("The exact forecast does not cover this algorithm. Simulate it instead.")
     if plan.data_dependent:
         raise RlcltError(
             f"The forecast does not cover {plan.schedule_spec}, whose steps depend on the data. "

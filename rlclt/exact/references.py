@@ -13,6 +13,7 @@ from rlclt.exact.asymptotics import Limit
 from rlclt.problems.mean_field import spectrum
 from rlclt.problems.plan import Plan
 from rlclt.problems.problem import Problem
+from rlclt.problems.steps.base import Clock
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +71,7 @@ def reference_for(problem: Problem, plan: Plan, limit: Limit) -> Reference:
             return unknown(f"The {slow}")
         description += f" is assumed, but may not hold: the {slow}"
     # Theorem 4 is about the plain average, with one clock for all states.
-    covered = factor == 1 and not plan.on_visits
+    covered = factor == 1 and plan.steps.clock is Clock.STEPS
     expected = plan.schedule.declared("expected_rate") if covered else None
     return Reference(scale, factor * limit.covariance, description, expected_rate=expected)
 
@@ -118,7 +119,7 @@ def _harmonic(
 
 def _drift_and_noise(problem: Problem, plan: Plan, limit: Limit) -> tuple[Floats, Floats]:
     """Ā and Σ∞ on the subspace that θ moves in, per unit of the schedule's own step."""
-    if plan.on_visits and plan.decay is not None:
+    if plan.steps.clock is Clock.VISITS and plan.decay is not None:
         # By step k a state has had about π·k visits, so its step is π^−δ times the schedule's.
         gain = problem.chain.stationary[:, None] ** -plan.decay
         return gain * limit.a_bar, gain * limit.sigma * gain.T

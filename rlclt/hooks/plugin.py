@@ -1,6 +1,7 @@
 """A plugin ready to call: built from a spec or an object, with faults that name it."""
 
 import dataclasses
+import math
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -91,6 +92,13 @@ class Plugin:
         with self.blamed():
             value = getattr(self.instance, attribute, None)
             return None if value is None else float(value)
+
+    def breakpoints(self, n: int) -> list[int]:
+        """The k ≤ n at which the plugin says that its values jump."""
+        declared = getattr(self.instance, "breakpoints", ())
+        with self.blamed():
+            points = declared(int(n)) if callable(declared) else declared
+            return sorted({math.ceil(k) for k in points if 0 < k <= n})
 
     def call(self, method: str, *arguments: Any) -> Any:
         with self.blamed():

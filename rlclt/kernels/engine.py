@@ -8,7 +8,7 @@ from rlclt.base.types import Array, Floats, Ints
 from rlclt.kernels import tables as layouts
 from rlclt.kernels.compiling import inlined, kernel, u64
 from rlclt.kernels.intrinsics import from_index
-from rlclt.kernels.tables import Tables, aligned_zeros, padded
+from rlclt.kernels.tables import aligned_zeros, padded
 from rlclt.kernels.updates import Step, sparse_residual, update
 from rlclt.kernels.walks import CHUNK, LANES, Walk, Walkers, walk_chunk
 
@@ -16,7 +16,7 @@ from rlclt.kernels.walks import CHUNK, LANES, Walk, Walkers, walk_chunk
 class Iterates:
     """θ and its accumulators for many replicates, laid out as the tables' update wants."""
 
-    def __init__(self, tables: Tables, theta0: Floats, replicates: int) -> None:
+    def __init__(self, tables: tuple[Any, ...], theta0: Floats, replicates: int) -> None:
         self.tables, self._replicates = tables, replicates
         self._width = padded(len(theta0)) * (2 if isinstance(tables, layouts.Clocked) else 1)
         self._scratch = np.empty(max(getattr(tables, "rank", 1), self._width))

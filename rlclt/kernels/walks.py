@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlclt.base.types import Array, Floats, Ints
-from rlclt.chains.chain import Chain
 from rlclt.kernels.compiling import HAS_AVX512, inlined, kernel, u64
 from rlclt.kernels.intrinsics import GATHER, from_index, look_up, trailing_zeros, unlikely
 from rlclt.kernels.streams import mix, replicate_keys, step_key
+from rlclt.sources.chain import Chain
 
 LANES = 32
 """Replicates that advance together, so that each one's latency hides behind the others' work."""

@@ -127,7 +127,7 @@ def run_plan(
         store = InMemory(np.empty(shape))
     else:
         store = OnDisk(folder, shape, job.fingerprint())
-    most = min(_SHARD_UPDATES / (plan.horizon * job.cost), replicates / (4 * workers.count))
+    most = min(_SHARD_UPDATES / (plan.horizon * job.engine.cost), replicates / (4 * workers.count))
     most = np.clip(most, *_SHARD_REPLICATES)
     most = max(min(int(most), _SHARD_ENTRIES // (shape[0] * shape[2])), LANES)
     shards = [shard for gap in store.missing() for shard in workers.split(gap, most, LANES)]

@@ -9,11 +9,11 @@ from rlclt.base import limits
 from rlclt.base.checks import as_floats
 from rlclt.base.errors import RlcltError
 from rlclt.base.types import Array, Ints, Matrix
-from rlclt.chains.chain import Chain
 from rlclt.hooks.plugin import Plugin
 from rlclt.hooks.protocols import States
 from rlclt.hooks.registry import import_object
 from rlclt.hooks.specs import names_code, names_file
+from rlclt.sources.chain import Chain
 
 
 def feature_matrix(chain: Chain, features: Any) -> tuple[Matrix, str, Plugin | None]:
@@ -28,7 +28,7 @@ def features_for(
     if names_code(features):
         features = import_object(features)
     if names_file(features):
-        from rlclt.chains.state_tables import read_features
+        from rlclt.sources.files.state_tables import read_features
 
         return (
             _checked(read_features(features, labels, kept), len(labels), kept),

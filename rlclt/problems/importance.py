@@ -6,12 +6,12 @@ import numpy as np
 
 from rlclt.base.errors import RlcltError
 from rlclt.base.types import Floats
-from rlclt.chains.chain import Chain
+from rlclt.sources.chain import Chain
 
 
 def importance_ratios(chain: Chain, target: Any, gamma: float) -> tuple[Floats, Floats, str]:
     """target(a | s) / behaviour(a | s) for each transition, and the target's table and name."""
-    from rlclt.chains.policies import Context, policy_table, silent_at
+    from rlclt.sources.policies.policy_tables import Context, policy_table, silent_at
 
     model, table = chain.model, chain.transitions
     if model.policy is None or model.dynamics is None:

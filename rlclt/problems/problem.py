@@ -10,7 +10,6 @@ from rlclt.base import limits
 from rlclt.base.checks import as_discount, as_floats
 from rlclt.base.errors import RlcltError, unknown_name
 from rlclt.base.types import Array, Floats, Matrix
-from rlclt.chains.chain import Chain
 from rlclt.hooks import defaults
 from rlclt.hooks.plugin import Plugin
 from rlclt.problems.algorithms import Task
@@ -18,6 +17,7 @@ from rlclt.problems.features import feature_matrix
 from rlclt.problems.importance import importance_ratios
 from rlclt.problems.mean_field import MeanField
 from rlclt.problems.recursion import Recursion
+from rlclt.sources.chain import Chain
 
 SAMPLINGS = ("markov", "iid")
 

@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -46,6 +46,9 @@ class Recursion:
     readout: Matrix
     gain: float
     """The size of the largest A(e), which bounds a safe step: max‖φ‖² for TD(0)."""
+
+    plain: ClassVar[bool] = True
+    """Whether A(e) and b(e) are the whole update. A subclass with a trace or a max is not."""
 
     def __post_init__(self) -> None:
         limits.require_within(self.dimension, limits.MAX_FEATURES, "parameters", "Use fewer.")

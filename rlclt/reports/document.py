@@ -1,21 +1,29 @@
 """What every study produces. Saving, JSON, the terminal and HTML each read only this."""
 
+import dataclasses
+import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from enum import Enum
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from rlclt.base.status import Status
 from rlclt.base.types import Array
 
+if TYPE_CHECKING:
+    from rlclt.reports.figures.style import Drawing
+
 FORMAT_VERSION = 1
-KINDS = ("run", "inspect", "forecast", "sweep", "estimate", "coverage", "reproduce", "clt", "proof")
 
 
 @dataclass(frozen=True)
 class Verdict:
-    status: str
+    """What a study found: one word for programs, and sentences for people."""
+
+    status: Status
     text: str
 
 
@@ -38,15 +46,16 @@ class Table:
         return cls(title, list(columns), rows, note, brief)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Document:
-    kind: str
+    """What all results share. A study's own numbers are the fields that its subclass adds."""
+
+    kind: ClassVar[str]
+    """The study's name in the JSON."""
     title: str
     verdict: Verdict
     settings: Mapping[str, Any]
     """Every setting, resolved."""
-    data: Mapping[str, Any]
-    """Nested dicts of arrays and plain values: the keys of the JSON."""
     tables: list[Table]
     notices: list[str] = field(default_factory=list)
     frame: Mapping[str, Any] = field(default_factory=dict)
@@ -57,6 +66,16 @@ class Document:
     """The command and the options that run it again from the saved folder."""
     versions: Mapping[str, str] = field(default_factory=dict)
 
+    @functools.cached_property
+    def data(self) -> dict[str, Any]:
+        """The study's own fields by name, which are the other keys of the JSON."""
+        own = (f.name for f in dataclasses.fields(self))
+        return {n: getattr(self, n) for n in own if n not in Document.__dataclass_fields__}
+
+    def drawings(self) -> "Mapping[str, Drawing]":
+        """The study's figures by name. Import them here, since Matplotlib is slow to load."""
+        return {}
+
 
 def plain(value: Any) -> Any:
     """`value` as strict JSON types, with null for NaN and infinity.
@@ -66,6 +85,8 @@ def plain(value: Any) -> Any:
     """
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, Enum):
+        return value.value
     if isinstance(value, np.ndarray | np.generic):
         exact = value.dtype.kind in "biuU" or (value.dtype.kind == "f" and np.isfinite(value).all())
         return value.tolist() if exact else plain(value.tolist())

@@ -1,8 +1,6 @@
 """A result's folder: one writer at a time, and no other result overwritten unasked."""
 
-import io
 import json
-import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -11,15 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import filelock
-import tomli_w
 
 from rlclt.base.errors import RlcltError
 from rlclt.base.files import atomically
 from rlclt.reports import storage
 from rlclt.reports.document import Document, plain
-from rlclt.reports.escaping import for_spreadsheet
+from rlclt.reports.exports import EXPERIMENT, HEADER, csv_of, experiment_text
 
-EXPERIMENT, REPORT, TABLE, SHARDS = "experiment.toml", "report.html", "table.csv", "shards"
+REPORT, TABLE, SHARDS = "report.html", "table.csv", "shards"
 
 
 @dataclass(frozen=True)
@@ -38,7 +35,7 @@ class Folder:
         if self.overwrite:
             shutil.rmtree(self.shards, ignore_errors=True)
         elif (self.path / storage.RESULT).exists():
-            stored = storage.decode(self.path).settings
+            stored = storage.decode(self.path).common["settings"]
             wanted = plain(settings)
             differing = [k for k in wanted if k != "replicates" and stored.get(k) != wanted[k]]
             if stored.get("replicates", 0) > wanted["replicates"]:
@@ -83,15 +80,13 @@ class Folder:
 
     def _may_replace_experiment(self) -> bool:
         file = self.path / EXPERIMENT
-        return not file.exists() or file.read_bytes().startswith(_HEADER.encode())
+        return not file.exists() or file.read_bytes().startswith(HEADER.encode())
 
     def _stored_figures(self) -> list[str]:
-        from rlclt.reports import figures
-
         with suppress(OSError, ValueError, KeyError, TypeError):
-            return list(
-                figures.of_kind(json.loads((self.path / storage.RESULT).read_bytes())["kind"])
-            )
+            from rlclt.reports.figures.kinds import BY_KIND
+
+            return list(BY_KIND[json.loads((self.path / storage.RESULT).read_bytes())["kind"]])
         return []
 
 
@@ -112,27 +107,3 @@ def claimed(path: str | Path, overwrite: bool = False) -> Iterator[Folder]:
         yield Folder(folder, overwrite)
     finally:
         lock.release()
-
-
-_HEADER = "# Written by rlclt. Run it again with: rlclt "
-
-
-def experiment_text(experiment: Mapping[str, Any]) -> str:
-    options = {key: value for key, value in plain(experiment).items() if value is not None}
-    written = re.sub(
-        r"\[\n((?: +[-+.\de]+,\n)+)\]",  # a list of numbers, at one to a line
-        lambda found: f"[{' '.join(found[1].split()).removesuffix(',')}]",
-        tomli_w.dumps(options),
-    )
-    return f"{_HEADER}{options['command']} --experiment {EXPERIMENT}\n{written}"
-
-
-def csv_of(columns: Mapping[str, Any]) -> str:
-    import pandas as pd
-
-    frame = pd.DataFrame(columns).rename(columns=for_spreadsheet)
-    for name in frame.select_dtypes(exclude=["number", "bool"]):
-        frame[name] = frame[name].map(for_spreadsheet)
-    buffer = io.StringIO()
-    frame.to_csv(buffer, index=False, lineterminator="\n")
-    return buffer.getvalue()

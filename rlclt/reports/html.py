@@ -15,8 +15,8 @@ from rlclt.base import text
 from rlclt.reports import figures
 from rlclt.reports.document import Document, Table, plain
 from rlclt.reports.escaping import printable
+from rlclt.reports.exports import experiment_text
 from rlclt.reports.figures import comparisons
-from rlclt.reports.folders import experiment_text
 
 _MOVING = ("histogram", "qq", "cloud")
 _MOST_FRAMES = 6

@@ -3,6 +3,7 @@
 import functools
 import importlib.metadata
 import platform
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,23 +23,14 @@ def _versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {n: importlib.metadata.version(n) for n in names}
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Result(Document):
-    """Each key of `data` is also an attribute, so `result.coverage` is a NumPy array."""
+    """What every study returns. Each study's subclass adds its own typed fields."""
 
-    versions: dict[str, str] = field(default_factory=_versions)
-
-    def __getattr__(self, name: str) -> Any:
-        try:
-            return vars(self)["data"][name]
-        except KeyError:
-            raise AttributeError(f"This result has no {name!r}.") from None
-
-    def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *self.data]
+    versions: Mapping[str, str] = field(default_factory=_versions)
 
     def __repr__(self) -> str:
-        return f"Result({self.title}; {self.verdict.status}: {self.verdict.text})"
+        return f"{type(self).__name__}({self.title}; {self.verdict.status}: {self.verdict.text})"
 
     def _repr_html_(self) -> str:
         from rlclt.reports import html
@@ -79,8 +71,3 @@ class Result(Document):
             held.require_free()
             held.write(self)
         return held.path
-
-
-def load(folder: str | Path) -> Result:
-    """A result that `save` or `--out` wrote."""
-    return Result(**vars(storage.decode(Path(folder))))

@@ -7,15 +7,17 @@ import json
 import re
 import zipfile
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rlclt.base.cells import labels_from_json
 from rlclt.base.errors import RlcltError
+from rlclt.base.status import Status
 from rlclt.base.types import Array
-from rlclt.reports.document import FORMAT_VERSION, KINDS, Document, Table, Verdict, plain
+from rlclt.reports.document import FORMAT_VERSION, Document, Table, Verdict, plain
+from rlclt.tables.cells import labels_from_json
 
 RESULT, ARRAYS = "result.json", "arrays.npz"
 
@@ -82,27 +84,44 @@ def _with_arrays(
     return {key: restored(f"{prefix}{key}", value) for key, value in tree.items()}
 
 
-def decode(folder: Path) -> Document:
+@dataclasses.dataclass(frozen=True, eq=False)
+class Stored:
+    """A saved result, before it is given its study's class."""
+
+    kind: str
+    common: dict[str, Any]
+    """The fields of `Document`."""
+    data: dict[str, Any]
+
+
+def decode(folder: Path) -> Stored:
     if not (folder / RESULT).is_file():
         raise RlcltError(f"{folder} has no {RESULT}. Give a folder that --out or save() wrote.")
-    try:
+    with unless_damaged(folder):
         content = json.loads((folder / RESULT).read_bytes())
-        if content.pop("format_version") > FORMAT_VERSION or content["kind"] not in KINDS:
-            raise RlcltError(f"{folder} was saved by a newer rlclt. Upgrade to open it.")
+        if content.pop("format_version") > FORMAT_VERSION:
+            raise too_new(folder)
         stored, packed = content.pop("stored"), (folder / ARRAYS).read_bytes()
         if hashlib.sha256(packed).hexdigest() != stored["arrays_sha256"]:
             raise ValueError(f"{ARRAYS} is not the file that was saved with {RESULT}")
         arrays = dict(np.load(io.BytesIO(packed), allow_pickle=False))
-        own = {key: content.pop(key) for key in _OWN_KEYS}
-        own["verdict"] = Verdict(**own["verdict"])
-        return Document(
-            **own,
-            data=_with_arrays(content, arrays, stored["labels"], "data/"),
-            frame=_with_arrays(stored["frame"], arrays, stored["labels"], "frame/"),
-            tables=[Table(**table) for table in stored["tables"]],
-            arrays=arrays,
-            experiment=stored["experiment"],
-        )
+        common = {key: content.pop(key) for key in _OWN_KEYS}
+        common["verdict"] = Verdict(Status(common["verdict"]["status"]), common["verdict"]["text"])
+        data = _with_arrays(content, arrays, stored["labels"], "data/")
+        common["frame"] = _with_arrays(stored["frame"], arrays, stored["labels"], "frame/")
+        common["tables"] = [Table(**table) for table in stored["tables"]]
+        common |= {"arrays": arrays, "experiment": stored["experiment"]}
+        return Stored(common.pop("kind"), common, data)
+
+
+def too_new(folder: Path) -> RlcltError:
+    return RlcltError(f"{folder} was saved by a newer rlclt. Upgrade to open it.")
+
+
+@contextmanager
+def unless_damaged(folder: Path) -> Iterator[None]:
+    try:
+        yield
     except (OSError, ValueError, KeyError, TypeError, AttributeError, zipfile.BadZipFile) as error:
         raise RlcltError(
             f"The result in {folder} is damaged ({error}). Restore it, or run it again."

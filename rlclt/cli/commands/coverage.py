@@ -23,7 +23,7 @@ def command(options: Options) -> "rlclt.Result":
     It simulates --replicates logs (400 by default) of each length in --checkpoints.
     """
     from rlclt.cli.sources import problem_of
-    from rlclt.studies.checkpoints import require_consistent
+    from rlclt.studies.common.checkpoints import require_consistent
 
     require_consistent(options["checkpoints"], options["steps"])
     options |= {"checkpoints": options["checkpoints"] or options["steps"], "theta0": None}

@@ -12,42 +12,12 @@ from matplotlib.figure import Figure
 
 from rlclt.base.errors import unknown_name
 from rlclt.reports.document import Document
-from rlclt.reports.figures import comparisons, forecasts, intervals, paper, states, sweeps
 from rlclt.reports.figures.style import SIZE, Drawing
-
-_COMPARISON = {
-    "distance": comparisons.distance,
-    "split": comparisons.split,
-    "coverage": comparisons.coverage,
-    "histogram": comparisons.histogram,
-    "qq": comparisons.qq,
-    "cloud": comparisons.cloud,
-}
-_STATES = {"values": states.values, "map": states.value_map}
-_BY_KIND: dict[str, dict[str, Drawing]] = {
-    "run": _COMPARISON | _STATES,
-    "clt": _COMPARISON,
-    "inspect": _STATES,
-    "forecast": {
-        "coverage": forecasts.coverage,
-        "error": forecasts.error,
-        "bounds": forecasts.bounds,
-    },
-    "sweep": {"curves": sweeps.curves, "exponents": sweeps.exponents},
-    "estimate": {"intervals": intervals.by_state, "difference": intervals.difference},
-    "coverage": {"coverage": intervals.coverage, "width": intervals.width},
-    "proof": paper.PANELS,
-    "reproduce": paper.PANELS,
-}
-
-
-def of_kind(kind: str) -> dict[str, Drawing]:
-    return _BY_KIND[kind]
 
 
 def available(document: Document) -> dict[str, Drawing]:
     """The figures that this result has the data for."""
-    drawings = of_kind(document.kind).items()
+    drawings = document.drawings().items()
     return {name: drawing for name, drawing in drawings if drawing.applies(document)}
 
 

@@ -1,0 +1,1 @@
+"""How far a sample is from a Gaussian: distances, floors, rates and coverage."""

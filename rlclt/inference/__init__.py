@@ -1,1 +1,0 @@
-"""Distances, floors, rates and intervals."""

@@ -1,0 +1,1 @@
+"""Values and intervals from logs of transitions."""

@@ -1,0 +1,25 @@
+"""Which engine runs a plan."""
+
+from collections.abc import Callable
+
+from rlclt.base.errors import RlcltError
+from rlclt.montecarlo.engines.base import Engine
+from rlclt.montecarlo.engines.batched import Batched
+from rlclt.montecarlo.engines.compiled import Compiled
+from rlclt.problems.plan import Plan
+from rlclt.problems.problem import Problem
+
+ENGINES: tuple[Callable[[Problem, Plan], Engine | None], ...] = (
+    Compiled.of,
+    Batched.of,
+)
+"""Fastest first. Each gives None for what it cannot run."""
+
+
+def engine_for(problem: Problem, plan: Plan) -> Engine:
+    for build in ENGINES:
+        if (engine := build(problem, plan)) is not None:
+            return engine
+    raise RlcltError(
+        f"This algorithm cannot take the steps {plan.schedule_spec}. Use the schedule auto."
+    )

@@ -1,0 +1,95 @@
+"""What every kind of steps provides."""
+
+import dataclasses
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import ClassVar, Self
+
+from numpy.typing import ArrayLike
+
+from rlclt.base.errors import RlcltError
+from rlclt.base.types import Floats
+from rlclt.hooks.plugin import Plugin
+from rlclt.hooks.protocols import Facts
+
+
+class Clock(StrEnum):
+    """What the k of ε_k counts: all steps so far, or the visits to the state being updated."""
+
+    STEPS = "steps"
+    VISITS = "visits"
+
+
+FactsOn = Callable[[Clock], Facts]
+"""The problem's scales on a clock. They are computed only if a plugin asks for them."""
+
+Stepper = Callable[[int, Floats], Floats]
+"""From k and the (replicates, d) directions A θ + b, to what is subtracted from θ."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """The user's choice of steps, before it is scaled to a problem."""
+
+    plugin: Plugin
+    clock: Clock = Clock.STEPS
+    times: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Steps(ABC):
+    """Steps that are ready to take. ε_k makes θ_{k+1}, for k = 0, 1, ….
+
+    A kind needs only `claims` and `stepper`, and then runs in NumPy, batched over replicates.
+    """
+
+    plugin: Plugin
+    times: float = 1.0
+    """A factor on every step, as `times=` in any spec asks for."""
+
+    clock: ClassVar[Clock] = Clock.STEPS
+    data_dependent: ClassVar[bool] = True
+    """Whether replicates take different steps, which the exact forecast cannot follow."""
+
+    @classmethod
+    @abstractmethod
+    def claims(cls, request: Request) -> bool:
+        """Whether the request is for this kind."""
+
+    @classmethod
+    def of(cls, request: Request, facts: FactsOn) -> Self:
+        return cls(request.plugin.bound(lambda: facts(cls.clock)), request.times)
+
+    @abstractmethod
+    def stepper(self, replicates: int, dimension: int) -> Stepper:
+        """A fresh function to call at k = 0, 1, …. It keeps whatever state the steps need."""
+
+    def sizes(self, k: ArrayLike) -> Floats:
+        """ε_k, for the kinds that follow a schedule."""
+        raise RlcltError(f"The steps of {self.spec} depend on the data. Use a schedule here.")
+
+    def samples(self, k: Floats) -> Floats:
+        """Numbers that tell these steps from others with the same spec, for resuming."""
+        return k[:0]
+
+    def breakpoints(self, n: int) -> list[int]:
+        """The declared k ≤ n at which ε_k jumps away from ε_{k−1}."""
+        return self.plugin.breakpoints(n)
+
+    def decay(self, horizon: int) -> float | None:
+        """The δ of ε_k ~ k^−δ in a run of `horizon` steps, or None if it is not known."""
+        return None
+
+    def scaled(self, factor: float) -> Self:
+        return dataclasses.replace(self, times=self.times * factor)
+
+    @functools.cached_property
+    def spec(self) -> str:
+        """With every number resolved, to record or to paste into `--schedule`."""
+        own = self.plugin.spec
+        common = [f"clock={self.clock}"] * (self.clock is not Clock.STEPS)
+        common += [f"times={self.times}"] * (self.times != 1)
+        return f"{own}{',' if ':' in own else ':'}{','.join(common)}" if common else own

@@ -1,0 +1,54 @@
+"""Steps that a schedule fixes in advance."""
+
+import math
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rlclt.base.errors import RlcltError
+from rlclt.base.types import Floats
+from rlclt.problems.steps.base import Clock, Request, Stepper, Steps
+
+
+class Scheduled(Steps):
+    """What the kinds that read ε_k from a `Schedule` share."""
+
+    @classmethod
+    def claims(cls, request: Request) -> bool:
+        return request.clock is cls.clock and hasattr(request.plugin.instance, "step_sizes")
+
+    def sizes(self, k: ArrayLike) -> Floats:
+        return self.times * self.plugin.nonnegative("step_sizes", np.asarray(k, dtype=np.float64))
+
+    def samples(self, k: Floats) -> Floats:
+        return self.sizes(k)
+
+    def decay(self, horizon: int) -> float | None:
+        if (declared := self.plugin.declared("decay")) is not None:
+            return declared
+        try:
+            with np.errstate(all="ignore"):
+                near, far = self.sizes([1e11, 1e15])
+        except RlcltError:  # a table of steps, say, has nothing so far out
+            near, far = self.sizes([horizon // 4, horizon - 1])
+            return round(math.log(near / far, 4), 3) if near * far > 0 else None
+        return round(math.log10(near / far) / 4, 3) if near * far > 0 else math.inf
+
+
+class ScalarSteps(Scheduled):
+    """One ε_k for every parameter of every replicate."""
+
+    data_dependent: ClassVar[bool] = False
+
+    def stepper(self, replicates: int, dimension: int) -> Stepper:
+        return lambda k, direction: self.sizes([k])[0] * direction
+
+
+class VisitSteps(Scheduled):
+    """A state's update takes the step ε_N, where N counts the earlier visits to that state."""
+
+    clock: ClassVar[Clock] = Clock.VISITS
+
+    def stepper(self, replicates: int, dimension: int) -> Stepper:
+        raise RlcltError("This algorithm has no count of visits. Leave out clock=visits.")

@@ -1,0 +1,1 @@
+"""Everything that makes a chain: environments, policies, matrices and files."""

@@ -1,0 +1,1 @@
+"""Chains, policies and features in files."""

@@ -1,0 +1,1 @@
+"""Chains from Gymnasium environments: exact from their tables, or sampled."""

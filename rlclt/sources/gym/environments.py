@@ -1,0 +1,186 @@
+"""From a Gymnasium environment to a model: exact where `P` can be trusted, otherwise sampled."""
+
+import dataclasses
+import inspect
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from rlclt.base.checks import as_count
+from rlclt.base.errors import RlcltError
+from rlclt.base.types import Floats
+from rlclt.chains import graph
+from rlclt.chains.model import Evidence, Model, Origin
+from rlclt.chains.transitions import Transitions
+from rlclt.hooks import defaults
+from rlclt.hooks.benchmarks import register_benchmarks
+from rlclt.hooks.registry import import_file, import_object
+from rlclt.hooks.specs import names_code
+from rlclt.sources.gym import dynamics, rollouts, sampling
+from rlclt.sources.gym.rollouts import Env
+from rlclt.sources.policies import policy_tables
+
+
+def make_env(name: str, arguments: Mapping[str, Any]) -> Env:
+    """From an id, module:id, or a Python file with one environment class, or file.py:name."""
+    register_benchmarks()
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # what they warn of is refused below, with its remedy
+            if not names_code(name):
+                return gymnasium.make(name, **arguments)
+            found = _only_class(name) if name.endswith(".py") else import_object(name)
+            return found if isinstance(found, gymnasium.Env) else found(**arguments)
+    except RlcltError:
+        raise
+    except ImportError as error:
+        raise RlcltError(f"{name} needs a package that is missing: {error}. Install it.") from error
+    except Exception as error:
+        cause = str(error).partition(" was raised from the environment creator")[0].rstrip(".")
+        raise RlcltError(
+            f"Cannot make the environment {name}: {cause}{'' if cause.endswith('?') else '.'} "
+            "Check its id and arguments."
+        ) from error
+
+
+def _only_class(path: str) -> Any:
+    module = import_file(path)
+    classes = [
+        found
+        for _, found in inspect.getmembers(module, inspect.isclass)
+        if issubclass(found, gymnasium.Env) and found.__module__ == module.__name__
+    ]
+    if len(classes) != 1:
+        raise RlcltError(f"{path} has {len(classes)} environment classes. Give {path}:name.")
+    return classes[0]
+
+
+def checked_env(env: Any) -> Env:
+    env = make_env(env, {}) if isinstance(env, str) else env
+    if isinstance(env, gymnasium.vector.VectorEnv) or hasattr(env, "num_envs"):
+        raise RlcltError(
+            f"{type(env).__name__} is a vector environment, whose automatic resets would pass for "
+            "transitions. Give a single environment."
+        )
+    if not isinstance(env, gymnasium.Env):
+        raise RlcltError(
+            f"{type(env).__name__} is not a gymnasium.Env. Make one with gymnasium.make."
+        )
+    layer = env
+    while isinstance(layer, gymnasium.Wrapper):
+        if isinstance(layer, gymnasium.wrappers.Autoreset):
+            raise RlcltError(
+                "The Autoreset wrapper's resets would pass for transitions. Remove it."
+            )
+        layer = layer.env
+    return env
+
+
+def choices(env: Env, policy: Any, gamma: float | None) -> tuple[Any, float]:
+    """The policy and the discount, with the benchmark's own or the defaults filled in."""
+    own = getattr(env.unwrapped, "rlclt_defaults", {})
+    policy = own.get("policy", "uniform") if policy is None else policy
+    return policy, own.get("gamma", defaults.GAMMA) if gamma is None else gamma
+
+
+def model_of(
+    source: Any, policy: Any, gamma: float | None, samples: int | None, bins: int | None, seed: int
+) -> Model:
+    env = checked_env(source)
+    policy, gamma = choices(env, policy, gamma)
+    origin = _origin(env)
+    reason = "samples were asked for" if samples is not None else dynamics.distrust(env)
+    if reason is None:
+        table, start = dynamics.read_table(env), dynamics.start_of(env, seed)
+        if start is None:
+            reason = "its start is random and it has no initial_state_distrib"
+        elif dynamics.is_known_faithful(env):
+            return _exact(env, table, start, policy, gamma, origin)
+        elif dynamics.contradicted(env, table, start, seed):
+            reason = "its steps contradict its table P"
+        else:
+            trusting = _noting(
+                origin,
+                f"P is taken as exact, as {dynamics.PROBE_STEPS:,} real steps agree with it. If "
+                "step() may depart from it in rare cases, set samples to estimate the chain "
+                "instead.",
+            )
+            return _exact(env, table, start, policy, gamma, trusting)
+    samples = as_count(sampling.SAMPLES if samples is None else samples, "samples", least=100)
+    bins = None if bins is None else as_count(bins, "bins", least=2)
+    origin = _noting(
+        origin, f"The chain is a model, estimated from {samples:,} steps, because {reason}."
+    )
+    model = sampling.Sampler(env, samples, bins, seed).model(policy, gamma, origin)
+    if env.observation_space != env.unwrapped.observation_space:
+        unmapped = dataclasses.replace(model.origin, grid=None, defaults={"gamma": gamma})
+        return dataclasses.replace(model, origin=unmapped)
+    positions = _coordinates(env, origin)
+    return model if positions is None else dataclasses.replace(model, coordinates=positions)
+
+
+def _noting(origin: Origin, *notices: str) -> Origin:
+    return dataclasses.replace(origin, notices=origin.notices + notices)
+
+
+def _origin(env: Env) -> Origin:
+    inner: Any = env.unwrapped
+    shape: Any = (inner.nrow, inner.ncol) if hasattr(inner, "nrow") else getattr(inner, "shape", ())
+    cells = getattr(env.observation_space, "n", None)
+    grid = (
+        (int(shape[0]), int(shape[1]))
+        if np.shape(shape) == (2,) and np.prod(shape) == cells
+        else None
+    )
+    limit = env.spec and env.spec.max_episode_steps
+    notices = (f"The time limit of {limit} steps is not part of the chain.",) if limit else ()
+    details = {"env_args": dict(env.spec.kwargs)} if env.spec and env.spec.kwargs else {}
+    name = env.spec.id if env.spec else type(inner).__name__
+    own = dict(getattr(inner, "rlclt_defaults", {}))
+    actions = rollouts.discrete_actions(env)
+    return Origin(name, details, notices, own, grid, 0 if actions is None else int(actions[0]))
+
+
+def _coordinates(env: Env, origin: Origin) -> Floats | None:
+    inner: Any = env.unwrapped
+    if origin.grid is not None:
+        return np.indices(origin.grid, dtype=np.float64).reshape(2, -1).T
+    if type(inner).__name__ == "TaxiEnv":
+        return np.array([list(inner.decode(s)) for s in range(len(inner.P))], dtype=np.float64)
+    return None
+
+
+def _exact(
+    env: Env, table: Transitions, start: Floats, policy: Any, gamma: float, origin: Origin
+) -> Model:
+    actions = rollouts.discrete_actions(env)
+    assert actions is not None
+    labels = env.observation_space.start + np.arange(env.observation_space.n)  # type: ignore[attr-defined]
+
+    def reached(rows: Transitions) -> np.ndarray:
+        nodes = graph.reachable(
+            graph.with_restart_node(rows, len(labels), start), np.flatnonzero(start)
+        )
+        return nodes[nodes < len(labels)]
+
+    context = policy_tables.Context(labels, actions, lambda: table, gamma, reached(table))
+    chosen = policy_tables.policy_table(policy, context)
+    probability = table.probability * chosen.probabilities[table.state, table.action]
+    rows = dataclasses.replace(table, probability=probability)[probability > 0]
+    visited = reached(rows)
+    for state in visited[~chosen.probabilities[visited].any(axis=1)]:
+        raise policy_tables.silent_at(labels[state])
+    origin = dataclasses.replace(origin, details={**origin.details, "policy": chosen.name})
+    return Model(
+        rows,
+        labels,
+        _noting(origin, *chosen.notices),
+        start=start,
+        coordinates=_coordinates(env, origin),
+        policy=chosen.probabilities,
+        dynamics=table,
+        evidence=Evidence(np.full(len(labels), chosen.calls)) if chosen.calls else None,
+    )

@@ -1,0 +1,1 @@
+"""Policies: specs, tables, functions and agents."""

@@ -1,0 +1,271 @@
+"""Any policy as (observations, actions) probabilities."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from rlclt.base.checks import ROUNDING, as_discount, as_floats
+from rlclt.base.errors import RlcltError, some_of, unknown_name
+from rlclt.base.types import Array, Floats, Ints
+from rlclt.chains.model import Model
+from rlclt.chains.transitions import Transitions
+from rlclt.hooks.registry import import_object
+from rlclt.hooks.specs import Spec, names_code, names_file
+from rlclt.sources.files.state_tables import read_policy
+from rlclt.sources.policies import agents
+from rlclt.sources.policies.planning import greedy_actions, optimal_q
+from rlclt.tables.cells import label_of
+
+_TIES = "ties go to the lowest action"
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """What a policy is read against. `dynamics` is called only by policies that plan."""
+
+    labels: Array
+    actions: Ints
+    dynamics: Callable[[], Transitions]
+    gamma: float
+    needed: Ints | None = None
+    """The observations at which an action can be asked for; None for all."""
+
+    @classmethod
+    def of(cls, model: Model, gamma: float) -> "Context":
+        dynamics = model.dynamics
+        assert model.policy is not None
+        assert dynamics is not None
+        actions = np.arange(model.policy.shape[1]) + model.origin.first_action
+        return cls(model.observations, actions, lambda: dynamics, gamma, np.unique(dynamics.state))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.labels), len(self.actions)
+
+
+@dataclass(frozen=True, eq=False)
+class PolicyTable:
+    """A row is all zeros where the policy says nothing; that matters only if it is reached."""
+
+    probabilities: Floats
+    name: str
+    notices: tuple[str, ...] = ()
+    calls: int | None = None
+    """For a random agent, how many calls each row was estimated from."""
+
+
+@dataclass(frozen=True)
+class EpsilonGreedy:
+    """A uniform action with probability `epsilon`, and otherwise the best by `q` (or by Q*)."""
+
+    epsilon: float = 0.1
+    q: Any = None
+    gamma: float | None = None
+
+    def probabilities(self, q: Floats) -> Floats:
+        if not 0 <= self.epsilon <= 1:
+            raise RlcltError(f"epsilon must lie between 0 and 1, not {self.epsilon}.")
+        greedy = greedy_actions(q)[:, None] == np.arange(q.shape[1])
+        return np.asarray((1 - self.epsilon) * greedy + self.epsilon / q.shape[1])
+
+
+@dataclass(frozen=True)
+class Softmax:
+    """Probabilities in proportion to exp(q/temperature), with Q* where `q` is not given."""
+
+    temperature: float = 1.0
+    q: Any = None
+    gamma: float | None = None
+
+    def probabilities(self, q: Floats) -> Floats:
+        if not self.temperature > 0:
+            raise RlcltError(f"temperature must be above 0, not {self.temperature}.")
+        return np.asarray(special.softmax(q / self.temperature, axis=1))
+
+
+def _optimal(gamma: float | None = None) -> EpsilonGreedy:
+    return EpsilonGreedy(0.0, gamma=gamma)
+
+
+_SPECS: dict[str, Callable[..., Any]] = {
+    "uniform": lambda: None,
+    "optimal": _optimal,
+    "epsilon-greedy": EpsilonGreedy,
+    "softmax": Softmax,
+}
+
+
+def is_uniform(policy: Any) -> bool:
+    return isinstance(policy, str) and policy.strip().lower() == "uniform"
+
+
+def loaded(policy: Any) -> Any:
+    """`policy` itself, or the object that file.py:name names."""
+    return import_object(policy) if names_code(policy) else policy
+
+
+def policy_table(policy: Any, context: Context) -> PolicyTable:
+    given, policy = policy, loaded(policy)
+    if isinstance(policy, str) and not names_file(policy):
+        spec = Spec.parse(policy)
+        if spec.name.lower() not in _SPECS:
+            raise unknown_name("policy", spec.name, _SPECS)
+        policy = spec.build(_SPECS[spec.name.lower()])
+    if policy is None:
+        table = PolicyTable(np.full(context.shape, 1 / len(context.actions)), "uniform")
+    elif isinstance(policy, EpsilonGreedy | Softmax):
+        table = _over_q(policy, context)
+    elif agents.is_agent(policy):
+        table = _of_agent(policy, context)
+    else:
+        table = interpreted(_rows(policy, context), context.labels)
+    named = isinstance(given, str) or names_file(given)
+    return dataclasses.replace(table, name=str(given)) if named else table
+
+
+def _over_q(rule: EpsilonGreedy | Softmax, context: Context) -> PolicyTable:
+    if rule.q is None:
+        gamma = as_discount(context.gamma if rule.gamma is None else rule.gamma)
+        q, source = optimal_q(context.dynamics(), context.shape, gamma), f"Q* for γ = {gamma:g}"
+    else:
+        q, source = _rows(rule.q, context), "the given Q-values"
+    stated = _stated(q, context.labels)
+    probabilities = np.zeros(context.shape)
+    probabilities[stated] = rule.probabilities(q[stated])
+    ties = f"; {_TIES}" if isinstance(rule, EpsilonGreedy) else ""
+    return PolicyTable(probabilities, type(rule).__name__, (f"The policy acts on {source}{ties}.",))
+
+
+def _of_agent(agent: Any, context: Context) -> PolicyTable:
+    asked = np.arange(len(context.labels)) if context.needed is None else context.needed
+    notices: set[str] = set()
+
+    def as_probabilities(rows: Floats) -> Floats:
+        table = interpreted(rows, context.labels[asked])
+        notices.update(table.notices)
+        return table.probabilities
+
+    probabilities = np.zeros(context.shape)
+    probabilities[asked], calls = agents.tabulate(
+        agent, context.labels, context.actions, asked, as_probabilities
+    )
+    if calls:
+        notices.add(
+            f"The policy is random, so its probabilities are estimates, from {calls:,} calls in "
+            "each state. Return the probabilities themselves for an exact chain."
+        )
+    return PolicyTable(probabilities, agents.agent_name(agent), tuple(sorted(notices)), calls)
+
+
+def _rows(policy: Any, context: Context) -> Floats:
+    """One number for each observation and action, with NaN rows where there is no entry."""
+    if names_file(policy):
+        policy = read_policy(policy, context.labels, context.actions)
+    if hasattr(policy, "to_dict") and hasattr(policy, "index"):  # pandas, whose index is the state
+        policy = dict(zip(policy.index, policy.to_numpy(), strict=True))
+    if isinstance(policy, Mapping):
+        return _rows_of_mapping(policy, context)
+    values = as_floats(policy, "The policy", finite=False)
+    n_states, n_actions = context.shape
+    axes = (
+        tuple(len(set(axis)) for axis in zip(*context.labels, strict=True))
+        if isinstance(context.labels[0], tuple)
+        else ()
+    )
+    if (
+        values.shape in ((n_states, n_actions), (*axes, n_actions))
+        and values.size == n_states * n_actions
+    ):
+        return values.reshape(context.shape)
+    if values.shape in ((n_states,), (n_states, 1), axes) and values.size == n_states:
+        return _rows_of_mapping(
+            dict(zip(context.labels.tolist(), values.ravel(), strict=True)), context
+        )
+    raise RlcltError(
+        f"The policy has shape {values.shape}, but the environment has {n_states} observations "
+        f"and {n_actions} actions. Give {context.shape} probabilities or Q-values, or {n_states} "
+        "actions."
+    )
+
+
+def _rows_of_mapping(policy: Mapping[Any, Any], context: Context) -> Floats:
+    place = {label: index for index, label in enumerate(context.labels.tolist())}
+    rows = np.full(context.shape, np.nan)
+    unknown = [key for key in policy if label_of(key) not in place]
+    if unknown:
+        raise RlcltError(
+            f"The policy names {some_of(unknown, 4)}, which the environment does not have. Its "
+            f"observations run from {context.labels[0]} to {context.labels[-1]}: use those."
+        )
+    for key, entry in policy.items():
+        if isinstance(entry, Mapping):
+            entry = _by_action(entry, context.actions, key)
+        answer = as_floats(entry, f"The policy at {key}", finite=False)
+        if answer.size == len(context.actions) > 1:
+            rows[place[label_of(key)]] = answer.ravel()
+        elif not np.isnan(answer).all():
+            rows[place[label_of(key)]] = agents.as_row(answer, context.actions, key)
+    return rows
+
+
+def _by_action(entry: Mapping[Any, Any], actions: Ints, state: Any) -> list[float]:
+    values = {label_of(action): value for action, value in entry.items()}
+    if not set(values) <= set(actions.tolist()):
+        raise RlcltError(
+            f"At {state} the policy names the actions {some_of(values, 4)}, but they run from "
+            f"{actions[0]} to {actions[-1]}. Key it by observation first, and then by action."
+        )
+    given = as_floats(list(values.values()), f"The policy at {state}", finite=False)
+    absent = 0.0 if given.min(initial=0) >= 0 and abs(given.sum() - 1) <= ROUNDING else np.nan
+    return [values.get(action, absent) for action in actions.tolist()]
+
+
+def _stated(rows: Floats, labels: Array) -> np.ndarray:
+    """Which rows say something. −∞ may mask an action, but a stray NaN would win an argmax."""
+    stated = ~np.isnan(rows).all(axis=1) & ~np.isneginf(rows).all(axis=1)
+    broken = stated & (np.isnan(rows) | np.isposinf(rows)).any(axis=1)
+    if broken.any():
+        raise RlcltError(
+            f"The policy's row for observation {labels[broken][0]} has a NaN, a gap or an "
+            "infinity. Give every action a number."
+        )
+    return np.asarray(stated)
+
+
+def interpreted(rows: Floats, labels: Array) -> PolicyTable:
+    """Rows as probabilities if they are, and otherwise as Q-values to act greedily on."""
+    stated = _stated(rows, labels)
+    used = stated & np.nan_to_num(rows).any(axis=1)  # terminal states are often left at zero
+    totals = np.where(used, rows.sum(axis=1), 1.0)
+    # Two-digit rounding, as in 0.33, misses by up to half a hundredth for each action.
+    close = np.abs(totals - 1) <= min(0.005 * rows.shape[1], 0.03) + 1e-9
+    fitting = used & close & (np.nan_to_num(rows) >= 0).all(axis=1)
+    probabilities = np.zeros(rows.shape)
+    if 2 * fitting.sum() < used.sum() or not used.any():
+        probabilities[stated] = EpsilonGreedy(0.0).probabilities(rows[stated])
+        notice = (
+            "The policy's rows are not probabilities, so they are Q-values: it is greedy, and "
+            f"{_TIES}."
+        )
+        return PolicyTable(probabilities, "Q-values", (notice,))
+    if (used & ~fitting).any():
+        row = np.argmax(used & ~fitting)
+        raise RlcltError(
+            f"The policy's rows are probabilities, but that of observation {labels[row]} is "
+            f"{some_of(rows[row].round(6), 8)}, with a sum of {totals[row]:.6g}. Correct it or, if "
+            "these are Q-values, use epsilon-greedy:epsilon=0,q=FILE."
+        )
+    probabilities[used] = rows[used] / totals[used, None]
+    gap = np.abs(totals - 1).max()
+    notices = (f"Renormalised policy rows that missed a sum of 1 by up to {gap:.1g}.",)
+    return PolicyTable(probabilities, "probabilities", notices if gap > 1e-12 else ())
+
+
+def silent_at(label: Any) -> RlcltError:
+    return RlcltError(
+        f"The policy has no action for observation {label}, which it reaches. Add one."
+    )

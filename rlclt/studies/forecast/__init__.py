@@ -1,0 +1,1 @@
+"""`forecast`: the error at any n, with no sampling."""

@@ -1,0 +1,1 @@
+"""`inspect`: a problem's limit."""

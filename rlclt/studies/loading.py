@@ -1,0 +1,36 @@
+"""Opening a saved result as the class that its study returns."""
+
+from pathlib import Path
+
+from rlclt.base.records import typed_fields
+from rlclt.reports import storage
+from rlclt.reports.result import Result
+from rlclt.studies.common import untyped
+
+RESULTS: tuple[type[Result], ...] = ()
+"""The result of every study."""
+
+
+def load(folder: str | Path) -> Result:
+    """Open a result that `save` or `--out` wrote, with this release or an earlier one.
+
+    Args:
+        folder: The result's folder.
+
+    Returns:
+        The class that its study returns, such as `RunResult`.
+
+    >>> import rlclt, tempfile
+    >>> problem = rlclt.Problem(rlclt.Chain.from_matrix([[1.0]], rewards=[1]), gamma=0.5)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     load(rlclt.inspect(problem).save(folder)).to_dict()["theta_star"]
+    [2.0]
+    """
+    stored = storage.decode(Path(folder))
+    for result in RESULTS:
+        if result.kind == stored.kind:
+            with storage.unless_damaged(Path(folder)):
+                return result(**stored.common, **typed_fields(result, stored.data))
+    if stored.kind in untyped.KINDS:
+        return untyped.Result(kind=stored.kind, data=stored.data, **stored.common)
+    raise storage.too_new(Path(folder))

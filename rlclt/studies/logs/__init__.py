@@ -1,0 +1,1 @@
+"""`estimate`, `coverage` and `record`: values from logs."""

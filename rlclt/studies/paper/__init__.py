@@ -1,0 +1,1 @@
+"""`reproduce` and `decompose`: the paper's results, measured."""

@@ -1,0 +1,1 @@
+"""`run` and `compare`: simulated errors against their limit."""

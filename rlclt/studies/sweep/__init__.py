@@ -1,0 +1,1 @@
+"""`sweep`: a contest between ways to run a problem."""

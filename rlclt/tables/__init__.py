@@ -1,0 +1,1 @@
+"""Files to columns. All guessing about headers and cells is here."""
