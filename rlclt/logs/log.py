@@ -1,6 +1,7 @@
 """A log: transitions in order, with each episode in one piece."""
 
 import dataclasses
+import enum
 import functools
 from dataclasses import dataclass
 
@@ -10,34 +11,64 @@ from rlclt.base.types import Array, Bools, Floats, Ints
 from rlclt.chains.transitions import Transitions
 from rlclt.sources.chain import Chain
 from rlclt.tables.cells import NO_LABEL
+from rlclt.tables.columns import ColumnUse
+
+
+class Ending(enum.IntEnum):
+    """How an episode's rows come to an end."""
+
+    TERMINATED = 0
+    TRUNCATED = 1
+    """By a time limit: the episode is whole, but its last state still has a value."""
+    CUT_SHORT = 2
+    """The episode went on, and the log does not show how."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Log:
-    """States index `labels`. A terminated row's next state means nothing."""
+    """States index `labels`, and are NO_LABEL where unknown.
+
+    A terminated row's next state means nothing. A log without states has no labels.
+    """
 
     state: Ints
     next_state: Ints
     reward: Floats
     terminated: Bools
     begins: Bools
-    """Whether each row is the first of an episode."""
+    """Whether each row is the first of an episode, or of a piece of one."""
     labels: Array
     """One for each state; for continuous observations, the (states, axes) points themselves."""
     action: Ints | None = None
+    """Each row's index into `action_labels`."""
     source: str = "the log"
     notices: tuple[str, ...] = ()
     unfinished: Ints | None = None
     """The episodes that the log cuts short, with neither a termination nor a truncation."""
+    midway: Ints | None = None
+    """The episodes whose first row is not known to be a start, as in a shuffled buffer."""
+    action_labels: Array | None = None
+    """The actions as the log names them; for continuous ones, the (actions, axes) points."""
+    action_prob: Floats | None = None
+    """The chance, or density, of each row's action under the policy that wrote the log."""
+    target_prob: Floats | None = None
+    """The same under the policy to evaluate."""
+    seed: Array | None = None
+    """Each episode's seed, as a label; None for an episode that has none."""
+    columns: ColumnUse | None = None
+    """Which column played which part. None for a simulated log."""
 
     @classmethod
     def of_walk(cls, chain: Chain, rows: Ints) -> "Log":
         """From rows of the chain's table."""
         steps = chain.transitions[rows]
         begins = np.append(True, steps.terminated[:-1])
-        return cls(
+        log = cls(
             steps.state, steps.next_state, steps.reward, steps.terminated, begins, chain.states
         )
+        if steps.terminated[-1]:
+            return log
+        return dataclasses.replace(log, unfinished=np.array([begins.sum() - 1]))
 
     def __len__(self) -> int:
         return len(self.state)
@@ -48,6 +79,36 @@ class Log:
     @property
     def continuous(self) -> bool:
         return self.labels.ndim == 2
+
+    @property
+    def has_states(self) -> bool:
+        """False where there are no observations, or they cannot serve as states, as images."""
+        return len(self.labels) > 0
+
+    @property
+    def continuous_actions(self) -> bool:
+        return self.action_labels is not None and self.action_labels.ndim == 2
+
+    @property
+    def action_logp(self) -> Floats | None:
+        return None if self.action_prob is None else np.log(self.action_prob)
+
+    @functools.cached_property
+    def endings(self) -> Ints:
+        """Each episode's `Ending`."""
+        endings = np.full(len(self.firsts), Ending.TRUNCATED, dtype=np.int8)
+        if self.unfinished is not None:
+            endings[self.unfinished] = Ending.CUT_SHORT
+        endings[self.terminated[self.lasts]] = Ending.TERMINATED
+        return endings  # type: ignore[return-value]
+
+    @functools.cached_property
+    def real_starts(self) -> Bools:
+        """Whether each episode's first row is known to follow a reset."""
+        real = np.ones(len(self.firsts), dtype=bool)
+        if self.midway is not None:
+            real[self.midway] = False
+        return real
 
     @functools.cached_property
     def firsts(self) -> Ints:

@@ -1,5 +1,6 @@
 """From a table to a log: episodes are untangled, and whatever does not join up is named."""
 
+import dataclasses
 import re
 from typing import Any
 
@@ -11,12 +12,36 @@ from rlclt.base.types import Array, Bools, Ints
 from rlclt.logs.log import Log
 from rlclt.logs.reading.sources import refuse_totals, table_of
 from rlclt.tables.cells import NO_LABEL, case_warning, label_array, shared_labels
-from rlclt.tables.columns import SPELLINGS
+from rlclt.tables.columns import IGNORE, SPELLINGS, ColumnChoices, ColumnUse
 from rlclt.tables.reading import Table, normalised
 
+_EXTRAS = {
+    "action_prob": ("actionprob",),
+    "action_logp": ("actionlogp",),
+    "target_prob": ("targetprob",),
+    "seed": ("seed",),
+}
 
-def read_log(source: Any) -> Log:
+
+def read_log(source: Any, columns: ColumnChoices | None = None) -> Log:
     table = table_of(source)
+    given = list(table.header or [])
+    chosen = {
+        name: "" if part == IGNORE else part
+        for part, names in (columns or {}).items()
+        for name in ([names] if isinstance(names, str) else names)
+    }
+    table = dataclasses.replace(table, header=[chosen.get(name, name) for name in given])
+    parts = {
+        part: [given[i] for i in found]
+        for part, spellings in (SPELLINGS | _EXTRAS).items()
+        if (
+            found := [cells.column]
+            if (cells := table.find(spellings))
+            else _axis_columns(table, part)
+        )
+    }
+    used = {name for names in parts.values() for name in names}
     if not len(table):
         raise RlcltError(f"{table.source} has no rows. Give a log with some transitions.")
     labels, state, next_state = _states(table)
@@ -51,12 +76,18 @@ def read_log(source: Any) -> Log:
             terminated, begins, state, next_state, labels.ndim == 2
         )
         notices.append(notice)
-    actions = table.find(SPELLINGS["action"])
-    action = (
-        pd.factorize(actions.series)[0].astype(np.int32)[order]
-        if actions and pd.api.types.is_integer_dtype(actions.series)
-        else None
-    )
+    action, action_labels = None, None
+    if actions := table.find(SPELLINGS["action"]):
+        action_labels, (action,) = shared_labels(actions)
+        if any(isinstance(label, float) for label in action_labels):
+            action_labels = action_labels.astype(np.float64)[:, None]
+    elif axes := _axis_columns(table, "action"):
+        action_labels, action, _ = _vector_states(table, axes, [])
+    extra = {
+        part: cells.numbers()[order]
+        for part, spellings in _EXTRAS.items()
+        if (cells := table.find(spellings))
+    }
     unfinished = np.flatnonzero(~flagged[ends])
     return Log(
         state,
@@ -65,10 +96,17 @@ def read_log(source: Any) -> Log:
         terminated,
         begins,
         labels,
-        action,
+        None if action is None else action[order],
         table.source,
         tuple(notices),
         unfinished,
+        action_labels=action_labels,
+        action_prob=np.exp(extra["action_logp"])
+        if "action_logp" in extra
+        else extra.get("action_prob"),
+        target_prob=extra.get("target_prob"),
+        seed=extra["seed"][begins].astype(np.int64) if "seed" in extra else None,
+        columns=ColumnUse(parts, [name for name in given if name not in used]),
     )
 
 
@@ -77,7 +115,7 @@ def _axis_columns(table: Table, name: str) -> list[int]:
     matches = [
         re.fullmatch(r"(.+?)[\[.]?(\d+)\]?", normalised(each)) for each in table.header or []
     ]
-    found = [(int(m[2]), i) for i, m in enumerate(matches) if m and m[1] in SPELLINGS[name]]
+    found = [(int(m[2]), i) for i, m in enumerate(matches) if m and m[1] in SPELLINGS.get(name, ())]
     return [column for _, column in sorted(found)]
 
 
@@ -85,6 +123,8 @@ def _states(table: Table) -> tuple[Array, Ints, Ints | None]:
     here, there = table.find(SPELLINGS["state"]), table.find(SPELLINGS["next_state"])
     if here is None and (axes := _axis_columns(table, "state")):
         return _vector_states(table, axes, _axis_columns(table, "next_state"))
+    if here is None and any(table.find(SPELLINGS[end]) for end in ("terminated", "done")):
+        return label_array([]), np.full(len(table), NO_LABEL), None
     if here is None:
         refuse_totals(table)
         here = table.require(SPELLINGS, "state")
