@@ -8,7 +8,6 @@ import numpy as np
 from rlclt.base.errors import RlcltError
 from rlclt.base.linalg import row_variances, symmetric
 from rlclt.base.types import Array, Floats
-from rlclt.chains.long_run import long_run
 from rlclt.problems.problem import Problem
 
 
@@ -70,7 +69,7 @@ def limit(problem: Problem, theta0: Any = None) -> Limit:
     first = problem.theta0 if theta0 is None else problem.parameters(theta0, "theta0")
     theta_star = field.fixed_point(first)
     with np.errstate(over="ignore", invalid="ignore"):
-        noise = long_run(problem.chain, recursion.at(theta_star), iid=problem.iid)
+        noise = recursion.noise_on(problem.chain, theta_star, problem.iid)
         sigma = noise.covariance * (not field.is_noiseless_at(theta_star))
         covariance = symmetric(field.inverse @ sigma @ field.inverse.T)
     if not np.isfinite(covariance).all():

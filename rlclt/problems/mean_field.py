@@ -15,9 +15,12 @@ _RANK_TOLERANCE = 1e-12
 class MeanField:
     """The averaged recursion. If Ā is singular, θ moves only in its range, and is solved there."""
 
-    def __init__(self, recursion: Recursion, frequencies: Floats) -> None:
+    def __init__(
+        self, recursion: Recursion, frequencies: Floats, means: tuple[Floats, Floats] | None = None
+    ) -> None:
+        """`means` are Ā and b̄, where they are more than sums over the transitions."""
         self._recursion, self._occurs = recursion, np.flatnonzero(frequencies)
-        self.a_bar, self.b_bar = recursion.mean(frequencies)
+        self.a_bar, self.b_bar = means or recursion.mean(frequencies)
 
     @functools.cached_property
     def subspace(self) -> Floats:

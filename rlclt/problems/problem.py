@@ -1,32 +1,41 @@
-"""A chain with a linear recursion on it."""
+"""A chain with a recursion on it."""
 
 import functools
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from rlclt.base import limits
-from rlclt.base.checks import as_discount, as_floats
+from rlclt.base.checks import as_floats
 from rlclt.base.errors import RlcltError, unknown_name
 from rlclt.base.types import Array, Floats, Matrix
 from rlclt.hooks import defaults
 from rlclt.hooks.plugin import Plugin
-from rlclt.problems.algorithms import Task
-from rlclt.problems.features import feature_matrix
-from rlclt.problems.importance import importance_ratios
+from rlclt.problems.choices import FeaturesLike
+from rlclt.problems.evaluation import AlgorithmLike, Evaluation
 from rlclt.problems.mean_field import MeanField
+from rlclt.problems.quantities import Quantities
 from rlclt.problems.recursion import Recursion
 from rlclt.sources.chain import Chain
 
-SAMPLINGS = ("markov", "iid")
+SAMPLINGS = ("markov", "iid", "synchronous")
 
 
 class Problem:
-    """Policy evaluation on a chain: θ_{k+1} = θ_k − ε_k (A(X_k) θ_k + b(X_k)).
+    """A recursion on a chain: θ_{k+1} = θ_k − ε_k (A(X_k) θ_k + b(X_k)), for TD(0).
 
-    `gamma` and `features` default to the benchmark's own, or to 0.99 and tabular. `target` is
-    the policy that an off-policy algorithm evaluates.
+    The constructor poses policy evaluation. `from_arrays` poses any linear recursion.
+
+    Args:
+        chain: The chain whose transitions drive the recursion.
+        gamma: The discount. It defaults to the benchmark's own, or to 0.99.
+        features: Φ, as a spec, a file, a matrix or a function of an observation. It defaults to
+            the benchmark's own, or to tabular.
+        sampling: "markov" walks the chain, and "iid" draws each transition afresh from π.
+        algorithm: A spec such as "td-lambda:lam=0.9", or a plugin's instance.
+        target: The policy that an off-policy algorithm evaluates, in any form that `policy` takes.
 
     >>> chain = Chain.from_matrix([[0.5, 0.5], [0.5, 0.5]], rewards=[1, 0])
     >>> problem = Problem(chain, gamma=0.5)
@@ -35,53 +44,49 @@ class Problem:
            [ 0. ,  0. ]]), array([-1.,  0.]))
     """
 
-    gamma: float | None = None
-    features: Matrix | None = None
-    algorithm: Plugin | None = None
-    feature_plugin: Plugin | None = None
-    target: Floats | None = None
-    """The evaluated policy's (observations, actions) probabilities, where it is off-policy."""
-    ratios: Floats | None = None
-    """Importance weights by transition, where the problem is off-policy."""
+    chain: Chain
+    recursion: Recursion
+    sampling: str
+    theta0: Floats
+    settings: dict[str, Any]
+    """What a result records of the problem."""
+    evaluation: Evaluation | None
+    """What an algorithm plugin made the recursion from; None where it was given directly."""
 
     def __init__(
         self,
         chain: Chain,
         gamma: float | None = None,
-        features: Any = None,
+        features: FeaturesLike | None = None,
         *,
         sampling: str = "markov",
-        algorithm: Any = defaults.ALGORITHM,
+        algorithm: AlgorithmLike = defaults.ALGORITHM,
         target: Any = None,
     ) -> None:
-        self._place_on(chain, sampling)
-        own = chain.model.origin.defaults
-        self.gamma = _discount(chain, own.get("gamma", defaults.GAMMA) if gamma is None else gamma)
-        chosen = own.get("features", defaults.FEATURES) if features is None else features
-        self.features, name, self.feature_plugin = feature_matrix(chain, chosen)
-        self.algorithm = Plugin.resolve("algorithm", algorithm)
-        self.settings.update(gamma=self.gamma, features=name, algorithm=self.algorithm.spec)
-        if getattr(self.algorithm.instance, "off_policy", False):
-            target = own.get("target") if target is None else target
-        elif target is not None:
-            raise RlcltError(
-                f"{self.algorithm.name} evaluates the policy that it follows, and takes no "
-                "target. Use the algorithm off-policy-td0, gtd2 or tdc."
-            )
-        if target is not None:
-            self.ratios, self.target, self.settings["target"] = importance_ratios(
-                chain, target, self.gamma
-            )
-        ratios = np.ones(len(chain.transitions)) if self.ratios is None else self.ratios
-        task = Task(chain.transitions, self.features, self.gamma, ratios)
-        self.recursion: Recursion = self.algorithm.call("recursion", task)
-        if not isinstance(self.recursion, Recursion) or len(self.recursion) != len(ratios):
-            raise self.algorithm.fault("must return a Recursion with one row a transition")
-        self.theta0 = self.parameters(own.get("theta0", 0) if features is None else 0, "theta0")
+        _require_chain(chain, sampling)
+        self._evaluate(chain, sampling, Evaluation.of(chain, gamma, features, algorithm, target))
+        if features is None and self.of_states:
+            self.theta0 = self.parameters(chain.model.origin.defaults.get("theta0", 0), "theta0")
 
     @classmethod
-    def from_arrays(cls, chain: Chain, A: Any, b: Any, *, sampling: str = "markov") -> "Problem":
-        """Any linear recursion: A is (X, d, d) and b is (X, d), by state or by transition."""
+    def from_arrays(
+        cls, chain: Chain, A: ArrayLike, b: ArrayLike, *, sampling: str = "markov"
+    ) -> "Problem":
+        """Any linear recursion θ ← θ − ε (A θ + b).
+
+        Args:
+            chain: The chain whose transitions drive the recursion.
+            A: (X, d, d), with one matrix for each state or each row of `chain.transitions`.
+            b: (X, d), likewise.
+            sampling: "markov" or "iid".
+
+        Returns:
+            The problem, whose intervals are for the entries of θ.
+
+        >>> chain = Chain.from_matrix([[0.5, 0.5], [0.5, 0.5]], rewards=[0, 0])
+        >>> Problem.from_arrays(chain, [[[1.0]], [[3.0]]], [[-4.0], [0.0]]).dimension
+        1
+        """
         a, b = as_floats(A, "A"), as_floats(b, "b")
         table = chain.transitions
         if b.ndim != 2 or a.shape != (*b.shape, b.shape[1]) or not b.size:
@@ -94,25 +99,85 @@ class Problem:
     def from_recursion(
         cls, chain: Chain, recursion: Recursion, *, sampling: str = "markov"
     ) -> "Problem":
+        """The problem of a recursion with one row for each of the chain's transitions."""
+        _require_chain(chain, sampling)
+        _require_sampling(sampling, None)
         problem = cls.__new__(cls)
-        problem._place_on(chain, sampling)
-        problem.recursion = recursion
-        problem.theta0 = np.zeros(recursion.dimension)
+        problem._pose(chain, sampling, recursion, None)
         return problem
 
-    def _place_on(self, chain: Chain, sampling: str) -> None:
-        if not isinstance(chain, Chain):
-            raise RlcltError("A problem needs a Chain. Make one with Chain.from_env(env).")
-        if sampling not in SAMPLINGS:
-            raise unknown_name("sampling", sampling, SAMPLINGS)
-        self.chain, self.sampling = chain, sampling
+    def with_algorithm(self, algorithm: AlgorithmLike) -> "Problem":
+        """The same chain, γ, features, target and θ_0, under another algorithm.
+
+        Args:
+            algorithm: A spec such as "lstd", or a plugin's instance.
+
+        Returns:
+            A new problem. One that does not discount leaves γ behind.
+
+        >>> chain = Chain.from_matrix([[0.5, 0.5], [0.5, 0.5]], rewards=[1, 0])
+        >>> Problem(chain, gamma=0.5).with_algorithm("tdc").dimension
+        4
+        """
+        if (old := self.evaluation) is None:
+            raise RlcltError(
+                "This problem is a recursion of its own, which no algorithm can replace. Make it "
+                "with Problem(chain, gamma, features)."
+            )
+        plugin = Plugin.resolve("algorithm", algorithm)
+        gamma = old.gamma if getattr(plugin.instance, "discounted", True) else None
+        problem = type(self).__new__(type(self))
+        evaluation = Evaluation.of(self.chain, gamma, old.features, plugin, old.target)
+        problem._evaluate(self.chain, self.sampling, evaluation)
+        if self.of_states and problem.of_states:
+            problem.theta0 = problem.parameters(self.theta0[: self._leading], "theta0")
+        return problem
+
+    def _evaluate(self, chain: Chain, sampling: str, evaluation: Evaluation) -> None:
+        _require_sampling(sampling, evaluation.algorithm)
+        self._pose(chain, sampling, evaluation.recursion(chain, sampling), evaluation)
+        self.settings |= evaluation.settings
+
+    def _pose(
+        self, chain: Chain, sampling: str, recursion: Recursion, evaluation: Evaluation | None
+    ) -> None:
+        self.chain, self.sampling, self.evaluation = chain, sampling, evaluation
+        self.recursion = recursion.placed_on(chain, self.iid)
+        self.theta0 = np.zeros(recursion.dimension)
         origin = chain.model.origin
-        self.settings: dict[str, Any] = {"source": origin.name, **origin.details}
-        self.settings["sampling"] = sampling
+        self.settings = {"source": origin.name, **origin.details, "sampling": sampling}
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{key}={value}" for key, value in self.settings.items())
         return f"Problem({settings}, states={len(self.chain)}, d={self.dimension})"
+
+    @property
+    def gamma(self) -> float | None:
+        return self.evaluation.gamma if self.evaluation else None
+
+    @property
+    def features(self) -> Matrix | None:
+        return self.evaluation.features.matrix if self.evaluation else None
+
+    @property
+    def feature_plugin(self) -> Plugin | None:
+        return self.evaluation.features.plugin if self.evaluation else None
+
+    @property
+    def algorithm(self) -> Plugin | None:
+        return self.evaluation.algorithm if self.evaluation else None
+
+    @property
+    def target(self) -> Floats | None:
+        """The evaluated policy's (observations, actions) probabilities, where it is off-policy."""
+        target = self.evaluation.target if self.evaluation else None
+        return target.probabilities if target else None
+
+    @property
+    def ratios(self) -> Floats | None:
+        """Importance weights by transition, where the problem is off-policy."""
+        target = self.evaluation.target if self.evaluation else None
+        return target.ratios if target else None
 
     @property
     def dimension(self) -> int:
@@ -120,34 +185,54 @@ class Problem:
 
     @property
     def iid(self) -> bool:
-        return self.sampling == "iid"
+        """Whether the data of one step is independent of all that came before."""
+        return self.sampling != "markov"
+
+    @property
+    def of_states(self) -> bool:
+        """Whether the readout has one row for each state, which is that state's value."""
+        return self.evaluation is not None and self.recursion.quantities is None
+
+    @functools.cached_property
+    def quantities(self) -> Quantities:
+        """What the rows of the readout stand for."""
+        if self.recursion.quantities is not None:
+            return self.recursion.quantities
+        if self.evaluation is None:
+            return Quantities.parameters(self.recursion.readout.shape[0])
+        observed = self.evaluation.observed
+        size = len(self.chain.model.observations) if self.theta_is_values else None
+        return Quantities(observed.labels, "state", observed.shares, None, size, observed.kept)
 
     @property
     def labels(self) -> Array:
-        """What each row of the readout stands for: a state, or else a coordinate of θ."""
-        if self.features is not None:
-            return self.chain.states
-        return np.array([f"θ[{row}]" for row in range(self.recursion.readout.shape[0])])
+        return self.quantities.labels
 
     def name_of(self, row: int) -> str:
-        return str(self.labels[row]) if self.features is None else f"state {self.labels[row]}"
+        return self.quantities.name_of(row)
 
     @functools.cached_property
     def tabular(self) -> bool:
         """Whether Φ is the identity."""
-        size = len(self.chain)
-        if self.features is None or self.features.shape != (size, size):
+        if self.features is None or (size := self.features.shape[0]) != self.features.shape[1]:
             return False
         return not (sparse.csr_array(self.features) - sparse.eye_array(size)).count_nonzero()
 
     @property
     def theta_is_values(self) -> bool:
         """Whether it is tabular, with no second vector of parameters as GTD2 has."""
-        return self.tabular and self.dimension == len(self.chain)
+        return self.of_states and self.tabular and self.dimension == self._leading
+
+    @property
+    def visit_shares(self) -> Floats | None:
+        """Each parameter's visits a step, or None if the recursion has no visit clock."""
+        if self.recursion.visit_shares is not None:
+            return self.recursion.visit_shares
+        return self.quantities.shares if self.theta_is_values else None
 
     @functools.cached_property
     def mean_field(self) -> MeanField:
-        return MeanField(self.recursion, self.chain.frequencies)
+        return MeanField(self.recursion, self.chain.frequencies, self.recursion.mean_on(self.chain))
 
     def a(self, rows: Any = slice(None)) -> Floats:
         """A(e) for rows of `chain.transitions`."""
@@ -158,32 +243,49 @@ class Problem:
         return self.recursion.b(rows)
 
     def columns_of(self, width: int, name: str) -> Any:
-        """Which of `width` columns are θ's: all, or the kept ones of a table by observation."""
+        """Which of `width` columns are θ's: all, or the kept ones of a user's whole table."""
         if width == self.dimension:
             return slice(None)
-        observations = len(self.chain.model.observations)
-        if self.theta_is_values and width == observations:
-            return self.chain.kept
-        also = (
-            f", or one for each of the {observations} observations" if self.theta_is_values else ""
-        )
+        whole = self.quantities.table_size
+        if width == whole:
+            return self.quantities.table_entries
+        also = f", or a whole table of {whole}" if whole not in (None, self.dimension) else ""
         raise RlcltError(
-            f"{name} has {width} entries. Give one for each of the {self.dimension} features{also}."
+            f"{name} has {width} entries. Give one for each of the {self.dimension} "
+            f"parameters{also}."
         )
 
-    def parameters(self, values: Any, name: str) -> Floats:
+    @property
+    def _leading(self) -> int:
+        """How many parameters come before the auxiliary ones, such as GTD2's w."""
+        if self.features is None or not self.of_states:
+            return self.dimension
+        return min(int(self.features.shape[1]), self.dimension)
+
+    def parameters(self, values: ArrayLike, name: str) -> Floats:
         """A θ from one number or a vector. An algorithm's auxiliary parameters default to 0."""
-        theta = as_floats(values, name)
-        own = self.dimension if self.features is None else self.features.shape[1]
+        theta, leading = as_floats(values, name), self._leading
+        if theta.ndim > 1 and not self.of_states and theta.size == self.quantities.table_size:
+            return np.array(theta.ravel()[self.quantities.table_entries])
         if theta.ndim > 1:
             raise RlcltError(f"{name} must be a number or a vector, not of shape {theta.shape}.")
-        if theta.size in (1, own):
-            return np.pad(np.broadcast_to(theta, own), (0, self.dimension - own))
+        if theta.size in (1, leading):
+            return np.pad(np.broadcast_to(theta, leading), (0, self.dimension - leading))
         return np.array(theta[self.columns_of(len(theta), name)])
 
 
-def _discount(chain: Chain, gamma: Any) -> float:
-    discount = as_discount(gamma)
-    if discount == 1 and not chain.episodic:
-        raise RlcltError("gamma = 1 needs episodes that end, and this chain's never do. Lower it.")
-    return discount
+def _require_chain(chain: Chain, sampling: str) -> None:
+    if not isinstance(chain, Chain):
+        raise RlcltError("A problem needs a Chain. Make one with Chain.from_env(env).")
+    if sampling not in SAMPLINGS:
+        raise unknown_name("sampling", sampling, SAMPLINGS)
+
+
+def _require_sampling(sampling: str, algorithm: Plugin | None) -> None:
+    if sampling == "synchronous" and not (
+        algorithm and getattr(algorithm.instance, "synchronous", False)
+    ):
+        raise RlcltError(
+            "Synchronous sampling draws a transition for every (state, action) pair at each step, "
+            "so it needs an algorithm such as q-learning. Use markov or iid."
+        )

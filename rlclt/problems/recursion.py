@@ -1,7 +1,7 @@
 """The linear recursion θ ← θ − ε (A(e) θ + b(e)), in the factored form that every engine reads."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,6 +11,9 @@ from rlclt.base import limits
 from rlclt.base.errors import RlcltError
 from rlclt.base.linalg import dense
 from rlclt.base.types import Floats, Ints, Matrix, Sparse
+from rlclt.chains.chain import FiniteChain
+from rlclt.chains.long_run import LongRun, long_run
+from rlclt.problems.quantities import Quantities
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +49,11 @@ class Recursion:
     readout: Matrix
     gain: float
     """The size of the largest A(e), which bounds a safe step: max‖φ‖² for TD(0)."""
+    _: KW_ONLY
+    quantities: Quantities | None = None
+    """What the readout's rows stand for, where they are not the values of the task's states."""
+    visit_shares: Floats | None = None
+    """Each parameter's visits a step, for a visit clock over something other than the states."""
 
     plain: ClassVar[bool] = True
     """Whether A(e) and b(e) are the whole update. A subclass with a trace or a max is not."""
@@ -110,6 +118,22 @@ class Recursion:
     def at(self, theta: Floats) -> "Directions":
         """A(e) θ + b(e) for every transition. At θ* this is the noise g(e)."""
         return Directions(self, theta)
+
+    def placed_on(self, chain: FiniteChain, iid: bool) -> "Recursion":
+        """This recursion as it runs on `chain`. A subclass refuses here what it cannot run on."""
+        return self
+
+    def mean_on(self, chain: FiniteChain) -> tuple[Floats, Floats]:
+        """Ā and b̄."""
+        return self.mean(chain.frequencies)
+
+    def noise_on(self, chain: FiniteChain, theta: Floats, iid: bool) -> LongRun:
+        """Σ∞, the long-run covariance of the direction at θ* = `theta`."""
+        return long_run(chain, self.at(theta), iid=iid)
+
+    def model_noise(self, chain: FiniteChain, theta: Floats, visits: Floats) -> Floats:
+        """The covariance of Ā θ + b̄, if each state's transitions are estimated from its visits."""
+        return long_run(chain, self.at(theta), weights=chain.stationary / visits).covariance
 
     def mean(self, frequencies: Floats) -> tuple[Floats, Floats]:
         """Σ_e frequencies[e]·A(e), and the same of b(e)."""

@@ -1,0 +1,122 @@
+"""Policy evaluation: from γ, features and an algorithm plugin to a recursion on a chain."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from rlclt.base.checks import as_discount
+from rlclt.base.errors import RlcltError
+from rlclt.base.types import Floats, Matrix
+from rlclt.hooks import defaults
+from rlclt.hooks.plugin import Plugin
+from rlclt.problems.algorithms import Algorithm, Task
+from rlclt.problems.choices import FeaturesLike
+from rlclt.problems.features import feature_matrix
+from rlclt.problems.importance import importance_ratios
+from rlclt.problems.observed import Observed
+from rlclt.problems.recursion import Recursion
+from rlclt.sources.chain import Chain
+
+AlgorithmLike: TypeAlias = str | Algorithm | Plugin
+"""A spec such as "td-lambda:lam=0.9", or a plugin's instance."""
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """Φ, with the name that a result records and the plugin that a spec named."""
+
+    matrix: Matrix
+    name: str
+    plugin: Plugin | None
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """A policy that is evaluated from the transitions of another."""
+
+    ratios: Floats
+    """The importance weight of each transition."""
+    probabilities: Floats
+    """(observations, actions)."""
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """What a problem was posed from, where an algorithm plugin made its recursion."""
+
+    observed: Observed
+    gamma: float | None
+    """None for an algorithm that does not discount."""
+    features: Features
+    algorithm: Plugin
+    target: Target | None
+
+    @classmethod
+    def of(
+        cls,
+        chain: Chain,
+        gamma: float | None,
+        features: FeaturesLike | Features | None,
+        algorithm: AlgorithmLike,
+        target: Any,
+    ) -> "Evaluation":
+        """Whatever is None comes from the benchmark, or else from rlclt's defaults."""
+        own, plugin = chain.model.origin.defaults, Plugin.resolve("algorithm", algorithm)
+        discount = _discount(chain, gamma, plugin)
+        if features is None:
+            features = own.get("features", defaults.FEATURES)
+        if not isinstance(features, Features):
+            features = Features(*feature_matrix(chain, features))
+        if getattr(plugin.instance, "off_policy", False):
+            target = own.get("target") if target is None else target
+        elif target is not None and not getattr(plugin.instance, "takes_target", False):
+            raise RlcltError(
+                f"{plugin.name} evaluates the policy that it follows, and takes no target. Use "
+                "the algorithm off-policy-td0, td-lambda, lstd, gtd2 or tdc."
+            )
+        if target is not None and not isinstance(target, Target):
+            planned_at = defaults.GAMMA if discount is None else discount
+            target = Target(*importance_ratios(chain, target, planned_at))
+        return cls(Observed.of(chain), discount, features, plugin, target)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        named = {"features": self.features.name, "algorithm": self.algorithm.spec}
+        return {"gamma": self.gamma} | named | ({"target": self.target.name} if self.target else {})
+
+    def recursion(self, chain: Chain, sampling: str) -> Recursion:
+        observed, target = self.observed, self.target
+        task = Task(
+            observed.transitions,
+            self.features.matrix,
+            1.0 if self.gamma is None else self.gamma,
+            target.ratios if target else np.ones(len(observed.transitions)),
+            truncated=observed.truncated,
+            target=target.probabilities[observed.kept] if target else None,
+            sampling=sampling,
+            chain=chain,
+        )
+        recursion = self.algorithm.call("recursion", task)
+        if not isinstance(recursion, Recursion) or len(recursion) != len(task.ratios):
+            raise self.algorithm.fault("must return a Recursion with one row a transition")
+        return recursion
+
+
+def _discount(chain: Chain, gamma: float | None, algorithm: Plugin) -> float | None:
+    if not getattr(algorithm.instance, "discounted", True):
+        if gamma is not None:
+            raise RlcltError(
+                f"{algorithm.name} estimates the reward a step in the long run, and does not "
+                "discount. Leave out gamma, or use a discounted algorithm such as td0."
+            )
+        return None
+    own = chain.model.origin.defaults.get("gamma", defaults.GAMMA)
+    discount = as_discount(own if gamma is None else gamma)
+    if discount == 1 and not chain.episodic:
+        raise RlcltError(
+            "gamma = 1 needs episodes that end, and this chain's never do. Lower it, or use the "
+            "algorithm average-reward-td."
+        )
+    return discount
