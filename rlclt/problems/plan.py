@@ -20,6 +20,7 @@ from rlclt.problems.mean_field import spectrum
 from rlclt.problems.problem import Problem
 from rlclt.problems.steps.base import Clock, Steps
 from rlclt.problems.steps.resolving import ScheduleLike, resolve_steps
+from rlclt.problems.steps.trends import Trend
 from rlclt.problems.sums import long_sum
 from rlclt.sources.chain import Chain
 
@@ -52,7 +53,7 @@ class Plan:
         points = as_checkpoints(checkpoints)
         facts = functools.partial(facts_of, problem, int(points[-1]))
         steps = resolve_steps(schedule, facts)
-        if steps.clock is Clock.VISITS and not problem.theta_is_values:
+        if steps.clock is Clock.VISITS and visit_shares(problem) is None:
             raise RlcltError(
                 "The visit clock needs tabular TD(0): with shared parameters it would reweigh "
                 "the states and move θ*. Leave out clock=visits."
@@ -117,9 +118,13 @@ class Plan:
         )
 
     @functools.cached_property
+    def trend(self) -> Trend:
+        return self.steps.trend(self.horizon)
+
+    @property
     def decay(self) -> float | None:
-        """The δ of ε_k ~ k^−δ: as declared, or else as the steps show far out."""
-        return self.steps.decay(self.horizon)
+        """The δ of ε_k ~ k^−δ that this run is judged on, or None if its steps have none."""
+        return self.trend.decay
 
 
 def as_checkpoints(checkpoints: Any) -> Ints:
@@ -133,12 +138,23 @@ def as_checkpoints(checkpoints: Any) -> Ints:
     return np.array(points, dtype=np.int64)
 
 
+def visit_shares(problem: Problem) -> Floats | None:
+    """The share of steps that update each parameter, or None if there is no visit clock.
+
+    A recursion whose parameters are not the states gives its own, as `visit_shares`.
+    """
+    own: Floats | None = getattr(problem.recursion, "visit_shares", None)
+    if own is not None:
+        return own
+    return problem.chain.stationary if problem.theta_is_values and problem.recursion.plain else None
+
+
 def facts_of(problem: Problem, horizon: int, clock: Clock) -> Facts:
     field = problem.mean_field
     field.require_stable()
     slowest = field.lambda_min
-    if clock is Clock.VISITS and problem.theta_is_values:
-        slowest = float(spectrum(field.a_bar / problem.chain.stationary[:, None])[0].real)
+    if clock is Clock.VISITS and (shares := visit_shares(problem)) is not None:
+        slowest = float(spectrum(field.a_bar / shares[:, None])[0].real)
     return Facts(slowest, problem.recursion.gain, horizon, problem.gamma)
 
 

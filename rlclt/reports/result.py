@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from matplotlib.typing import ColorType
 
 
 @functools.cache
@@ -53,11 +54,30 @@ class Result(Document):
 
         return list(figures.available(self))
 
-    def plot(self, figure: str | None = None, ax: "Axes | None" = None, **options: Any) -> "Axes":
-        """Draw one figure, by default the first of `figures`, and return its axes."""
+    def plot(
+        self,
+        figure: str | None = None,
+        ax: "Axes | None" = None,
+        *,
+        label: str | None = None,
+        color: "ColorType | None" = None,
+        **options: Any,
+    ) -> "Axes":
+        """Draw one figure. Results drawn on the same axes each get a colour of their own.
+
+        Args:
+            figure: One of `figures`, by default the first.
+            ax: The Matplotlib axes to draw on, by default new ones.
+            label: This result's name in the legend.
+            color: This result's colour, in any form that Matplotlib takes.
+            **options: What the figure itself takes, such as `checkpoint` or `problem`.
+
+        Returns:
+            The axes.
+        """
         from rlclt.reports import figures
 
-        return figures.draw(self, figure, ax, **options)
+        return figures.draw(self, figure, ax, label=label, color=color, **options)
 
     def plot_all(self) -> "Figure":
         """Draw every figure on one sheet."""

@@ -14,6 +14,7 @@ from rlclt.base.errors import RlcltError
 from rlclt.base.types import Floats
 from rlclt.hooks.plugin import Plugin
 from rlclt.hooks.protocols import Facts
+from rlclt.problems.steps.trends import Trend
 
 
 class Clock(StrEnum):
@@ -79,9 +80,9 @@ class Steps(ABC):
         """The declared k ≤ n at which ε_k jumps away from ε_{k−1}."""
         return self.plugin.breakpoints(n)
 
-    def decay(self, horizon: int) -> float | None:
-        """The δ of ε_k ~ k^−δ in a run of `horizon` steps, or None if it is not known."""
-        return None
+    def trend(self, horizon: int) -> Trend:
+        """How the steps fall in a run of `horizon` steps. Here, as the plugin declares."""
+        return Trend(self.plugin.declared("decay"))
 
     def scaled(self, factor: float) -> Self:
         return dataclasses.replace(self, times=self.times * factor)

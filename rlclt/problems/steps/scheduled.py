@@ -1,6 +1,5 @@
 """Steps that a schedule fixes in advance."""
 
-import math
 from typing import ClassVar
 
 import numpy as np
@@ -9,6 +8,7 @@ from numpy.typing import ArrayLike
 from rlclt.base.errors import RlcltError
 from rlclt.base.types import Floats
 from rlclt.problems.steps.base import Clock, Request, Stepper, Steps
+from rlclt.problems.steps.trends import Trend, trend_of
 
 
 class Scheduled(Steps):
@@ -24,16 +24,8 @@ class Scheduled(Steps):
     def samples(self, k: Floats) -> Floats:
         return self.sizes(k)
 
-    def decay(self, horizon: int) -> float | None:
-        if (declared := self.plugin.declared("decay")) is not None:
-            return declared
-        try:
-            with np.errstate(all="ignore"):
-                near, far = self.sizes([1e11, 1e15])
-        except RlcltError:  # a table of steps, say, has nothing so far out
-            near, far = self.sizes([horizon // 4, horizon - 1])
-            return round(math.log(near / far, 4), 3) if near * far > 0 else None
-        return round(math.log10(near / far) / 4, 3) if near * far > 0 else math.inf
+    def trend(self, horizon: int) -> Trend:
+        return trend_of(self.sizes, horizon, self.plugin.declared("decay"))
 
 
 class ScalarSteps(Scheduled):

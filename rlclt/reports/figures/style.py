@@ -6,37 +6,67 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import is_color_like
 from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.typing import ColorType
 
 from rlclt.base import text
+from rlclt.base.errors import RlcltError
 from rlclt.base.normal import LEVEL
 from rlclt.base.types import Floats
 from rlclt.reports.document import Document
+from rlclt.reports.figures import overlays
 
 SIZE = (6.0, 4.0)
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
 BLUE, ORANGE, GREEN = "#0072B2", "#E69F00", "#009E73"
 RED, PURPLE, SKY = "#D55E00", "#CC79A7", "#56B4E9"
 GREY = "#666666"
-_COLOURS = (BLUE, ORANGE, GREEN, PURPLE, RED, SKY, "black")
+_COLOURS = (BLUE, ORANGE, GREEN, PURPLE, RED, SKY, "#000000")
 _MARKERS = "os^DvP*X"
 
 
 class Drawing:
-    """A figure function. Called without an `ax`, it makes one."""
+    """A figure function. Called without an `ax`, it makes one.
 
-    def __init__(self, paint: Callable[..., None], applies: Callable[[Document], object]) -> None:
+    With a `label` or a `color`, or on axes that already hold a result, all that it draws of this
+    result takes one colour, and markers tell its curves apart. Grey is for guides, and stays grey.
+    """
+
+    def __init__(self, paint: Callable[..., None], applies: Callable[[Any], object]) -> None:
         self._paint, self.applies = paint, applies
         functools.update_wrapper(self, paint)
 
-    def __call__(self, result: Document, ax: Axes | None = None, **options: Any) -> Axes:
+    def __call__(
+        self,
+        result: Document,
+        ax: Axes | None = None,
+        *,
+        label: str | None = None,
+        color: ColorType | None = None,
+        **options: Any,
+    ) -> Axes:
+        if color is not None and not is_color_like(color):
+            raise RlcltError(f"{color!r} is not a colour. Give a name such as 'red', or '#0072B2'.")
         ax = new_axes() if ax is None else ax
+        before = overlays.drawn_on(ax)
         self._paint(result, ax, **options)
+        if label is not None or color is not None or before:
+            taken = [overlays.colour_of(artist) for artist in before]
+            chosen = (
+                min(_COLOURS, key=lambda each: taken.count(each.lower()))
+                if color is None
+                else color
+            )
+            known = set(map(id, before))
+            new = [artist for artist in overlays.drawn_on(ax) if id(artist) not in known]
+            overlays.mark(ax, new, label, chosen, GREY)
         finish(ax)
         return ax
 
 
-def drawing(when: Callable[[Document], object] = lambda _: True) -> Callable[..., Drawing]:
+def drawing(when: Callable[[Any], object] = lambda _: True) -> Callable[..., Drawing]:
+    """Make a `Drawing` of a function of a result and an `ax`, for the results that pass `when`."""
     return lambda paint: Drawing(paint, when)
 
 
@@ -49,8 +79,15 @@ def new_axes() -> Axes:
 def finish(ax: Axes) -> None:
     ax.spines[["top", "right"]].set_visible(False)
     ax.title.set_fontsize(11)
-    if ax.get_legend_handles_labels()[0]:
-        ax.legend(fontsize=8, framealpha=0.8, edgecolor="#cccccc")
+    handles, labels = ax.get_legend_handles_labels()
+    # Each result of an overlay draws the same guides, which need one entry.
+    entries = {
+        (label, overlays.colour_of(handle)): handle
+        for handle, label in zip(handles, labels, strict=True)
+    }
+    if entries:
+        names = [label for label, _ in entries]
+        ax.legend(entries.values(), names, fontsize=8, framealpha=0.8, edgecolor="#cccccc")
 
 
 def look(index: int) -> dict[str, Any]:
