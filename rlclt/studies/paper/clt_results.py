@@ -14,7 +14,7 @@ from rlclt.distances import calibration
 from rlclt.distances.clouds import Cloud
 from rlclt.distances.comparison import Comparison, compare_clouds, require_enough, resolve_metrics
 from rlclt.distances.measuring import gaussian
-from rlclt.exact.references import Reference
+from rlclt.exact.references import LimitKind, Reference
 from rlclt.hooks.protocols import Gaussian
 from rlclt.problems.plan import as_checkpoints
 from rlclt.reports.document import Verdict
@@ -51,7 +51,7 @@ class SumStudy:
         comparison = compare_clouds(
             points, clouds, self.replicates, law, readout, metrics, self.seed, 0, plausible
         )
-        reference = Reference(np.sqrt(points), law.covariance, "The sum over √n → N(0, Σ∞)")
+        reference = Reference(np.sqrt(points), law.covariance, LimitKind.SUM)
         data, arrays = measured.data_of(
             comparison, reference, clouds, readout, "coordinate {}".format
         )

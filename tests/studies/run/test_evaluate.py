@@ -36,12 +36,12 @@ def test_a_diverged_checkpoint_has_no_distance():
         assert metric["value"][1] is metric["rate"] is None
 
 
-def test_a_constant_step_has_no_bias_and_no_known_limit_under_iid_sampling():
+def test_a_constant_step_has_no_bias_and_its_own_limit_under_iid_sampling():
     result = rlclt.evaluate(
         three_states(sampling="iid"), [5_000], 200, schedule="constant", **QUICK
     )
-    assert result.verdict.status == "unknown-limit"
-    assert result.reference["covariance"] is None
+    assert "the step's own covariance" in result.reference["description"]
+    assert result.reference["covariance"] is not None
 
 
 def test_few_replicates_certify_nothing():
