@@ -1,9 +1,10 @@
 """Running a policy in a real environment, for a bounded number of steps."""
 
 import bisect
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
@@ -18,8 +19,34 @@ from rlclt.sources.gym.spaces import Grid, flattener
 from rlclt.sources.policies import agents, policy_tables
 
 Env = gymnasium.Env[Any, Any]
-Actor = Callable[[Any, float], Any]
-"""From an observation and a uniform random number to an action."""
+# Some environments take only seeds that fit 32 bits.
+SEEDS = 2**31
+
+
+class Choice(NamedTuple):
+    """An action, with the logarithm of its chance or density: NaN if the policy does not say."""
+
+    action: Any
+    logp: float = math.nan
+
+
+@dataclass(frozen=True)
+class Actor:
+    """A policy, ready to act."""
+
+    choose: Callable[[Any, float], Choice]
+    """From an observation and a uniform random number."""
+    agent: Any = None
+    """The user's code, if that is what chooses. It may draw random numbers of its own."""
+
+
+class Step(NamedTuple):
+    observation: Any
+    choice: Choice
+    reward: float
+    next_observation: Any
+    terminated: bool
+    truncated: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,62 +72,154 @@ def discrete_actions(env: Env) -> Ints | None:
     )
 
 
+def steps_of(
+    env: Env,
+    actor: Actor,
+    count: int,
+    rng: np.random.Generator,
+    read: Callable[[Any], Any],
+    first_seed: int | None = None,
+) -> Iterator[Step]:
+    """`count` steps, with each observation as `read` gives it.
+
+    With `first_seed`, episode i draws all of its random numbers from the seed first_seed + i, so
+    it meets the same luck whatever the earlier episodes did.
+    """
+    culprit = Plugin("environment", type(env.unwrapped).__name__, env)
+    space, clips = env.action_space, _is_float_box(env.action_space)
+    agent_seed = int(rng.spawn(1)[0].integers(SEEDS))
+    with (
+        agents.seeded(actor.agent, agent_seed),
+        culprit.blamed(),
+        progress.task("Sampling the environment", count) as advance,
+    ):
+        space.seed(int(rng.integers(SEEDS)))
+        seed: int | None = int(rng.integers(SEEDS))
+        ended, episode = True, 0
+        for index in range(count):
+            if ended:
+                if first_seed is not None:
+                    seed = (first_seed + episode) % SEEDS
+                    rng = np.random.default_rng([seed, 1])  # not the environment's own stream
+                    if not isinstance(space, spaces.Discrete):
+                        space.seed(int(rng.integers(SEEDS)))
+                observation, _ = env.reset() if seed is None else env.reset(seed=seed)
+                seed, episode = None, episode + 1
+            before = read(observation)  # now, since the step may change it in place
+            choice = actor.choose(observation, rng.random())
+            action = choice.action
+            if clips and not math.isnan(choice.logp):  # a density may reach past the bounds
+                action = action.clip(space.low, space.high)  # type: ignore[attr-defined]
+            observation, paid, terminated, truncated, _ = env.step(action)
+            reward = _as_reward(paid, index)
+            yield Step(before, choice, reward, read(observation), terminated, truncated)
+            ended = terminated or truncated
+            if index % 1024 == 1023:
+                advance(1024)
+
+
+def _is_float_box(space: spaces.Space[Any]) -> bool:
+    return isinstance(space, spaces.Box) and np.dtype(space.dtype).kind == "f"
+
+
+def _as_reward(paid: Any, step: int) -> float:
+    if not isinstance(paid, float | int):
+        if np.size(paid) != 1:
+            raise RlcltError(
+                f"Step {step} paid a vector of {np.size(paid)} rewards, but a value needs one "
+                "number. Weigh them: gymnasium.wrappers.TransformReward(env, lambda r: "
+                "float(weights @ r)), or mo_gymnasium.wrappers.LinearReward(env, weights)."
+            )
+        paid = np.asarray(paid).item()
+    if not isinstance(paid, float | int) or not math.isfinite(paid):
+        raise RlcltError(
+            f"Step {step} paid a reward that is not finite: {paid!r}. Mend the environment."
+        )
+    return float(paid)
+
+
+def require_room(steps: int, axes: int) -> None:
+    limits.require_within(steps, limits.MAX_SAMPLES, "samples", "Use fewer.")
+    limits.require_memory(2 * steps * axes, "The observations", "Use fewer samples.")
+
+
+def sized(flatten: Callable[[Any], list[float]], axes: int) -> Callable[[Any], list[float]]:
+    """`flatten`, refusing an observation that does not have the size of its space."""
+
+    def read(observation: Any) -> list[float]:
+        numbers = flatten(observation)
+        if len(numbers) != axes:
+            raise RlcltError(
+                f"The environment gave an observation of {len(numbers)} numbers, but its "
+                f"observation_space has {axes}. Correct the space."
+            )
+        return numbers
+
+    return read
+
+
 def roll_out(env: Env, actor: Actor, steps: int, seed: int, stream: int = 0) -> Rollout:
     axes, flatten = flattener(env.observation_space)
-    limits.require_within(steps, limits.MAX_SAMPLES, "samples", "Use fewer.")
-    limits.require_memory(2 * steps * len(axes), "The observations", "Use fewer samples.")
+    require_room(steps, len(axes))
     rng, actions = np.random.default_rng([seed, stream]), discrete_actions(env)
     here, there = np.empty((2, steps, len(axes)))
     taken, rewards, ends = np.full(steps, NO_ACTION), np.empty(steps), np.empty((2, steps), bool)
-    culprit = Plugin("environment", type(env.unwrapped).__name__, env)
-    with culprit.blamed(), progress.task("Sampling the environment", steps) as advance:
-        env.action_space.seed(int(rng.integers(2**31)))
-        observation, _ = env.reset(seed=int(rng.integers(2**31)))
-        for step, chance in enumerate(rng.random(steps)):
-            here[step] = flatten(observation)  # before the step, which may change it in place
-            action = actor(observation, chance)
-            observation, reward, terminated, truncated, _ = env.step(action)
-            there[step], rewards[step] = flatten(observation), np.asarray(reward).item()
-            ends[0, step], ends[1, step] = terminated, truncated
-            if actions is not None:
-                taken[step] = action - actions[0]
-            if terminated or truncated:
-                observation, _ = env.reset()
-            if step % 1024 == 1023:
-                advance(1024)
-    if not np.isfinite(rewards).all():
-        raise RlcltError(
-            f"Step {np.argmin(np.isfinite(rewards))} paid a reward that is not finite. Mend the "
-            "environment."
-        )
+    for row, step in enumerate(steps_of(env, actor, steps, rng, sized(flatten, len(axes)))):
+        here[row], choice, rewards[row], there[row], ends[0, row], ends[1, row] = step
+        if actions is not None:
+            taken[row] = choice.action - actions[0]
     return Rollout(here, taken, rewards, there, ends[0], ends[1])
 
 
 def uniform_actor(env: Env) -> Actor:
-    actions = discrete_actions(env)
+    actions, space = discrete_actions(env), env.action_space
+    logp = -_log_size(space)
     if actions is None:
-        return lambda observation, chance: env.action_space.sample()
-    first, count = int(actions[0]), len(actions)
-    return lambda observation, chance: first + int(chance * count)
+        return Actor(lambda observation, chance: Choice(space.sample(), logp))
+    choices = [Choice(action, logp) for action in actions.tolist()]
+    return Actor(lambda observation, chance: choices[int(chance * len(choices))])
+
+
+def _log_size(space: spaces.Space[Any]) -> float:
+    """The logarithm of the count or volume that `space.sample()` is uniform over, or NaN."""
+    if isinstance(space, spaces.Discrete):
+        return math.log(space.n)
+    if isinstance(space, spaces.MultiDiscrete):
+        return float(np.log(space.nvec).sum())
+    if isinstance(space, spaces.MultiBinary):
+        return math.prod(space.shape) * math.log(2)
+    if isinstance(space, spaces.Box) and space.is_bounded():
+        sides = space.high.astype(float) - space.low + (not _is_float_box(space))
+        return float(np.log(sides[sides > 0]).sum())
+    return math.nan
 
 
 def agent_actor(env: Env, agent: Any) -> Actor:
     ask, actions, space = agents.asker(agent), discrete_actions(env), env.action_space
 
-    def act(observation: Any, chance: float) -> Any:
-        answer = ask(observation)
-        if actions is None:
-            if space.shape is None or answer.size != np.prod(space.shape) or np.isnan(answer).any():
-                raise RlcltError(f"The policy gave {answer}, which is not an action in {space}.")
-            return answer.astype(space.dtype).reshape(space.shape)
-        row = agents.as_row(answer, actions, observation)
-        if answer.size > 1:
-            row = policy_tables.interpreted(row[None], np.array([str(observation)])).probabilities[
-                0
-            ]
-        return int(actions[np.searchsorted(row.cumsum()[:-1], chance, "right")])
+    def choose_point(observation: Any, chance: float) -> Choice:
+        answer, law = ask(observation), None
+        if isinstance(answer, agents.Density):
+            law, answer = answer, answer.draw(np.random.default_rng(int(chance * 2**53)))
+        if space.shape is None or answer.size != np.prod(space.shape) or np.isnan(answer).any():
+            raise RlcltError(f"The policy gave {answer}, which is not an action in {space}.")
+        action = answer.astype(space.dtype).reshape(space.shape)
+        return Choice(action, math.nan if law is None else law.logp(action))
 
-    return act
+    def choose_one(observation: Any, chance: float) -> Choice:
+        assert actions is not None
+        answer = agents.numbers(ask(observation))
+        row = agents.as_row(answer, actions, observation)
+        if answer.size == 1:
+            return Choice(int(actions[row.argmax()]))
+        row = policy_tables.interpreted(row[None], np.array([str(observation)])).probabilities[0]
+        if not row.any():
+            raise policy_tables.silent_at(observation)
+        cumulative = row.cumsum()
+        place = np.searchsorted(cumulative, chance * cumulative[-1], "right")
+        return Choice(int(actions[place]), math.log(row[place]))
+
+    return Actor(choose_point if actions is None else choose_one, agent)
 
 
 def table_actor(env: Env, grid: Grid, probabilities: Floats) -> Actor:
@@ -111,7 +230,7 @@ def table_actor(env: Env, grid: Grid, probabilities: Floats) -> Actor:
     edges = [None if cuts is None else cuts.tolist() for cuts in grid.edges]
     layout = list(zip(grid.axes, edges, grid.sizes, strict=True))
 
-    def act(observation: Any, chance: float) -> int:
+    def choose(observation: Any, chance: float) -> Choice:
         index = 0
         for value, (axis, cuts, size) in zip(flatten(observation), layout, strict=True):
             index = index * size + (
@@ -120,6 +239,7 @@ def table_actor(env: Env, grid: Grid, probabilities: Floats) -> Actor:
         row = cumulative[index]
         if row[-1] == 0:
             raise policy_tables.silent_at(observation)
-        return first + bisect.bisect_right(row, chance * row[-1])
+        place = bisect.bisect_right(row, chance * row[-1])
+        return Choice(first + place, math.log(probabilities[index, place]))
 
-    return act
+    return Actor(choose)

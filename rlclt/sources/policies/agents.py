@@ -1,6 +1,10 @@
 """Policies that are code: callables, and agents with a Stable-Baselines3 `predict`."""
 
-from collections.abc import Callable
+import random
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -24,12 +28,60 @@ def agent_name(policy: Any) -> str:
     return str(getattr(policy, "__name__", type(policy).__name__))
 
 
-def asker(policy: Any) -> Callable[[Any], Array]:
-    """A function from an observation to what the agent answers, as an array."""
+@contextmanager
+def seeded(agent: Any, seed: int) -> Iterator[None]:
+    """Fix the random numbers that an agent draws by itself, and restore the global generators.
+
+    Stable-Baselines3 samples from PyTorch's and NumPy's global generators, and explores with its
+    own action space. A function may hide such an agent, so the generators are seeded directly too.
+    """
+    with ExitStack() as restore:
+        if agent is not None:
+            restore.callback(random.setstate, random.getstate())
+            restore.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
+            random.seed(seed)
+            np.random.seed(seed)  # noqa: NPY002
+            if torch := sys.modules.get("torch"):
+                restore.callback(torch.set_rng_state, torch.get_rng_state())
+                torch.manual_seed(seed)
+            owner = getattr(agent, "__self__", agent)  # the model behind `model.predict`
+            if hasattr(owner, "set_random_seed"):
+                Plugin("policy", agent_name(agent), owner).call("set_random_seed", seed)
+        yield
+
+
+@dataclass(frozen=True)
+class Density:
+    """A law over continuous actions that an agent gave, such as `scipy.stats.norm(mean, 0.2)`."""
+
+    law: Plugin
+
+    def draw(self, rng: np.random.Generator) -> Floats:
+        with self.law.blamed():
+            return np.asarray(self.law.instance.rvs(random_state=rng), dtype=np.float64)
+
+    def logp(self, action: Array) -> float:
+        """The log-density of a whole action, whose axes a univariate law takes as independent."""
+        with self.law.blamed():
+            return float(np.sum(self.law.instance.logpdf(action.astype(np.float64))))
+
+
+def numbers(answer: Array | Density) -> Array:
+    """An answer about discrete actions."""
+    if isinstance(answer, Density):
+        raise RlcltError(
+            "The policy gave a density, but the actions are discrete. Return one probability for "
+            "each action."
+        )
+    return answer
+
+
+def asker(policy: Any) -> Callable[[Any], Array | Density]:
+    """A function from an observation to what the agent answers."""
     decide = getattr(policy, "predict", policy)
     plugin = Plugin("policy", agent_name(policy), policy)
 
-    def ask(observation: Any) -> Array:
+    def ask(observation: Any) -> Array | Density:
         try:
             answer = decide(observation)
             # predict gives (action, recurrent state).
@@ -40,6 +92,8 @@ def asker(policy: Any) -> Callable[[Any], Array]:
                         "A recurrent agent makes no Markov chain. Use one without memory."
                     )
                 answer = answer[0]
+            if hasattr(answer, "logpdf"):
+                return Density(Plugin("policy", plugin.name, answer))
             return np.asarray(answer, dtype=np.float64)
         except Exception:
             with plugin.blamed():
@@ -71,7 +125,7 @@ def tabulate(
     ask, observations = asker(policy), labels[asked].tolist()
 
     def one_round() -> Floats:
-        answers = [ask(observation) for observation in observations]
+        answers = [numbers(ask(observation)) for observation in observations]
         if all(answer.size == 1 for answer in answers):
             rows = np.array([answer.item() for answer in answers])[:, None] == actions
             if rows.any(axis=1).all():
@@ -79,12 +133,13 @@ def tabulate(
         pairs = zip(answers, observations, strict=True)
         return as_probabilities(np.array([as_row(a, actions, seen) for a, seen in pairs]))
 
-    first = one_round()
-    if all(np.array_equal(one_round(), first) for _ in range(1 + _PROBE_CALLS // len(asked))):
-        return first, None
-    calls, total = max(_ESTIMATE_CALLS // len(asked), _FEWEST_CALLS), np.zeros_like(first)
-    with progress.task("Asking the policy", calls) as advance:
-        for _ in range(calls):
-            total += one_round()
-            advance(1)
-    return total / calls, calls
+    with seeded(policy, 0):
+        first = one_round()
+        if all(np.array_equal(one_round(), first) for _ in range(1 + _PROBE_CALLS // len(asked))):
+            return first, None
+        calls, total = max(_ESTIMATE_CALLS // len(asked), _FEWEST_CALLS), np.zeros_like(first)
+        with progress.task("Asking the policy", calls) as advance:
+            for _ in range(calls):
+                total += one_round()
+                advance(1)
+        return total / calls, calls
