@@ -68,7 +68,7 @@ def test_a_missing_next_state_comes_from_the_episodes_next_row():
             "line 12: reward",
         ),
         (
-            lambda log: log.drop(log.index[log.state != log.next_state][0]),
+            lambda log: log.drop(log.index[(log.state == 4) & (log.next_state == 8)][0]),
             r"line \d+: the state is not",
         ),
         (lambda log: log.sample(frac=1, random_state=0), "Put the rows in order"),
