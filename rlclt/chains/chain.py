@@ -1,40 +1,59 @@
-"""A finite, irreducible Markov chain of transitions."""
+"""A finite Markov chain of transitions."""
 
 import functools
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from rlclt.base.errors import RlcltError
+from rlclt.base.errors import RlcltError, some_of
 from rlclt.base.types import Array, Floats, Ints, Sparse
-from rlclt.chains import graph
+from rlclt.chains import clock, graph
 from rlclt.chains.model import Model
-from rlclt.chains.solvers import Solver, solver_for
-from rlclt.chains.validation import closed_class
+from rlclt.chains.solvers import Forward, Solver, solver_for
+from rlclt.chains.transitions import Transitions
+from rlclt.chains.validation import kept_part
 
 
 class FiniteChain:
-    """The closed class that a model's start reaches. A chain that exists is valid."""
+    """The closed class that a model's start reaches.
+
+    If it reaches several, all that it reaches is kept. Such a chain has values, but no single π,
+    and asking for π raises an error.
+
+    Under a time limit a state is an observation with the step's number, and a truncation counts
+    as terminated, since the walk starts again. A learner sees neither: its view is `observed`.
+    """
 
     def __init__(self, model: Model) -> None:
-        found = closed_class(model)
+        part = kept_part(model)
+        walk = clock.unrolled(part, model.time_limit)
         self.model = model
-        self.kept = found.kept
+        self.kept = part.kept[walk.observed_state]
         """The index of each state among the model's observations."""
-        self.states: Array = model.observations[found.kept]
-        self.transitions = found.transitions
+        self.states: Array = model.observations[self.kept]
+        self.transitions = walk.transitions
         """Sorted by state, with states as indices into `states`."""
-        self.start = found.start
+        self.start = walk.start
         """Where an episode begins, and where the walk goes on after a terminated transition."""
-        self.notices = model.origin.notices + found.notices
+        self.notices = model.origin.notices + part.notices + walk.notices
+        self.closed_classes = part.classes
+        """The observations of each set of states that the walk can enter and never leave."""
+        self._seen = (part.kept, walk.observed_transitions, part.start, walk.observed_state)
 
     def __len__(self) -> int:
         return len(self.states)
 
     def __repr__(self) -> str:
-        sizes = f"{len(self):,} states, {len(self.transitions):,} transitions"
-        return f"Chain({self.model.origin.name}: {sizes})"
+        sizes = f"{len(self.observed):,} states, {len(self.transitions):,} transitions"
+        limit = f", a time limit of {self.model.time_limit:,}" if self.model.time_limit else ""
+        return f"Chain({self.model.origin.name}: {sizes}{limit})"
+
+    @property
+    def observed(self) -> "Observed":
+        """The chain as a learner sees it. Without a time limit, that is the chain itself."""
+        return Observed(self, *self._seen)
 
     def __getstate__(self) -> dict[str, Any]:
         # LU factors cannot be pickled.
@@ -50,7 +69,23 @@ class FiniteChain:
 
     @functools.cached_property
     def _solver(self) -> Solver:
-        return solver_for(self._graph)
+        self.require_one_class()
+        return Forward(self._graph) if self.model.time_limit else solver_for(self._graph)
+
+    def require_one_class(self) -> None:
+        """Refuse a chain on which the long run depends on where the walk happens to end up."""
+        if len(self.closed_classes) == 1:
+            return
+        labels = self.model.observations
+        named = some_of((f"{{{some_of(labels[c], 4)}}}" for c in self.closed_classes), 4)
+        remedy = "Start inside one class, or use a policy that explores, such as epsilon-greedy"
+        if self.model.dynamics is not None and self.model.dynamics.terminated.any():
+            remedy = "Add the time limit (--time-limit), or use a policy that explores"
+        raise RlcltError(
+            f"The chain has {len(self.closed_classes):,} closed classes, {named}: the walk stays "
+            "for ever in whichever it enters, so TD has no single limit. `rlclt inspect` gives "
+            f"the exact values all the same. {remedy}."
+        )
 
     @functools.cached_property
     def stationary(self) -> Floats:
@@ -66,6 +101,7 @@ class FiniteChain:
     @functools.cached_property
     def phases(self) -> Ints:
         """Each state's cyclic class: all zeros for an aperiodic chain."""
+        self.require_one_class()
         return graph.phases(self._graph, len(self))
 
     @property
@@ -84,13 +120,15 @@ class FiniteChain:
         table, observations = self.transitions, len(self.model.observations)
         if count == len(self):
             return table.state
+        if count == len(self.observed):
+            return self.observed.transitions.state
         if count == observations != len(table):
             return self.kept[table.state]
         if count == len(table) != observations:
             return np.arange(len(table))
         raise RlcltError(
-            f"{name} have {count} rows. Give one for each of the {len(self)} kept states, or for "
-            f"each of the {len(table)} rows of chain.transitions."
+            f"{name} have {count} rows. Give one for each of the {len(self.observed)} kept states, "
+            f"or for each of the {len(table)} rows of chain.transitions."
         )
 
     def successors(self) -> Sparse:
@@ -110,4 +148,34 @@ class FiniteChain:
         centred = np.zeros((self._graph.shape[0], by_state.shape[1]))
         centred[: len(self)] = by_state - self.stationary @ by_state
         solution = self._solver.poisson(centred)[: len(self)]
-        return np.asarray(solution - self.stationary @ solution)
+        solution -= self.stationary @ solution
+        return solution
+
+
+@dataclass(frozen=True, eq=False)
+class Observed:
+    """A chain as a learner sees it: by observation, and with no clock. θ is indexed by these."""
+
+    chain: FiniteChain
+    kept: Ints
+    """The index of each state among the model's observations."""
+    transitions: Transitions
+    """The rows of `chain.transitions`, in their order, with states as indices into `states`.
+
+    A truncated row is not terminated here, and keeps its next state to bootstrap from.
+    """
+    start: Floats | None
+    of_state: Ints
+    """For each of the chain's own states, the index of the one that is observed."""
+
+    def __len__(self) -> int:
+        return len(self.kept)
+
+    @property
+    def states(self) -> Array:
+        return self.chain.model.observations[self.kept]
+
+    @property
+    def stationary(self) -> Floats:
+        """Each state's share of the steps."""
+        return np.asarray(np.bincount(self.of_state, self.chain.stationary, len(self)), np.float64)

@@ -22,9 +22,17 @@ def with_restart_node(table: Transitions, n_states: int, restart: Floats | None)
     return sparse.csr_array((probability, (sources, targets)), shape=(size, size))
 
 
-def reachable(graph: Sparse, sources: Ints) -> Ints:
-    distances = csgraph.dijkstra(graph, indices=sources, unweighted=True, min_only=True)
+def reachable(graph: Sparse, sources: Ints, steps: float = np.inf) -> Ints:
+    """The nodes that are at most `steps` edges from one of `sources`."""
+    distances = csgraph.dijkstra(
+        graph, indices=sources, unweighted=True, min_only=True, limit=steps
+    )
     return np.flatnonzero(np.isfinite(distances))
+
+
+def leading_to(graph: Sparse, targets: Ints) -> Ints:
+    """The nodes from which one of `targets` can be reached, with those themselves."""
+    return reachable(sparse.csr_array(graph.T), targets) if len(targets) else targets
 
 
 def closed_classes(graph: Sparse, among: Ints) -> list[Ints]:

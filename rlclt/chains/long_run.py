@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from scipy import sparse
 
+from rlclt.base import limits
 from rlclt.base.linalg import dense, symmetric
-from rlclt.base.types import Floats, Matrix
+from rlclt.base.types import Floats, Matrix, Sparse
 from rlclt.chains.chain import FiniteChain
 
 _BLOCK_ENTRIES = 2**21
@@ -45,6 +47,14 @@ def long_run(
     array([[3.]])
     """
     table, dimension = chain.transitions, g.shape[1]
+    shares = chain.frequencies * (1 if weights is None else weights[table.state])
+    if sparse.issparse(g[:1]) and _has_no_drift(chain, whole := sparse.csr_array(g[:])):
+        # So it is for tabular TD. Then h = 0, and nothing needs to be made dense but Σ∞.
+        weighted = sparse.diags_array(np.sqrt(shares)) @ whole
+        zeros = np.broadcast_to(0.0, (len(chain), dimension))
+        return LongRun(np.zeros(dimension), zeros, dense(weighted.T @ weighted))
+
+    limits.require_memory(len(chain) * dimension, "Poisson's solution", "Use fewer features.")
     by_state = np.zeros((len(chain), dimension))
     for rows in _blocks(g):
         states = table.state[rows]
@@ -54,7 +64,6 @@ def long_run(
     h = np.zeros_like(by_state) if iid else chain.poisson(by_state)
 
     covariance = np.zeros((dimension, dimension))
-    shares = chain.frequencies * (1 if weights is None else weights[table.state])
     after_restart = np.zeros(dimension)
     if chain.episodic and chain.start is not None:
         # Which start is drawn is independent of the transition that ended the episode.
@@ -70,6 +79,11 @@ def long_run(
     noiseless = np.diag(covariance) < 1e-26 * (chain.stationary @ by_state**2)
     covariance[noiseless] = covariance[:, noiseless] = 0
     return LongRun(mean, h, symmetric(covariance))
+
+
+def _has_no_drift(chain: FiniteChain, g: Sparse) -> bool:
+    """Whether E[g | s] is zero in every state, to within rounding."""
+    return not (abs(chain.given_state @ g) > 1e-12 * (chain.given_state @ abs(g))).nnz
 
 
 def _difference(left: Floats, right: Floats) -> Floats:

@@ -4,8 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
+from rlclt.base.checks import as_distribution
+from rlclt.base.errors import RlcltError, some_of
 from rlclt.base.types import Array, Bools, Floats, Ints
 from rlclt.chains.transitions import Transitions
+from rlclt.tables.cells import label_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,3 +58,19 @@ class Model:
     """Transitions whose probability is given state and action, to plan other policies on."""
     evidence: Evidence | None = None
     """None for an exact model."""
+    time_limit: int | None = None
+    """The number of steps after which an episode is cut short and the walk starts again."""
+
+
+def start_in(observations: Array, start: Any) -> Floats:
+    """A start distribution, from one state's label or from a probability for each state."""
+    names = [str(label) for label in observations.tolist()]
+    for name in (str(start), str(label_of(start))):
+        if name in names:
+            return np.eye(1, len(names), names.index(name)).ravel()
+    if isinstance(start, list | tuple | np.ndarray) and len(start) == len(names):
+        return as_distribution(start, len(names), "The start distribution")
+    raise RlcltError(
+        f"The start {start!r} is not among the states: {some_of(names)}. Give one of those, or a "
+        f"probability for each of the {len(names):,}."
+    )

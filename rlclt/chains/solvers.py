@@ -10,7 +10,7 @@ from typing import Protocol
 import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse import csgraph
-from scipy.sparse.linalg import LinearOperator, gmres, splu
+from scipy.sparse.linalg import LinearOperator, gmres, splu, spsolve_triangular
 
 from rlclt.base.errors import RlcltError
 from rlclt.base.types import Floats, Sparse
@@ -21,6 +21,7 @@ _WIDEST_CUT = 6_000
 # Rounding grows by the expected number of jumps to reach a given state; this leaves six digits.
 _MOST_JUMPS = 1e10
 _RESIDUAL = 1e-9
+_COLUMNS_AT_ONCE = 32
 
 
 class Solver(Protocol):
@@ -87,6 +88,28 @@ class _Elimination:
             rest = self._order[1:]
             reduced = linalg.solve_triangular(self._factors, centred[rest], unit_diagonal=True)
             solution[rest] = linalg.solve_triangular(self._factors, reduced, lower=True)
+        return solution
+
+
+class Forward:
+    """A chain whose edges all lead to a later node, but for those from the last, the restart.
+
+    A time limit gives one. Each solve is then a single substitution.
+    """
+
+    def __init__(self, matrix: Sparse) -> None:
+        self._system = sparse.csr_array(sparse.eye_array(matrix.shape[0] - 1) - matrix[:-1, :-1])
+        start = matrix[[-1]].toarray()[0, :-1]
+        visits = np.append(spsolve_triangular(self._system.T, start, lower=True), 1)
+        self.stationary = visits / visits.sum()
+
+    def poisson(self, centred: Floats) -> Floats:
+        solution = np.zeros_like(centred)
+        for first in range(0, centred.shape[1], _COLUMNS_AT_ONCE):
+            columns = slice(first, first + _COLUMNS_AT_ONCE)
+            solution[:-1, columns] = spsolve_triangular(
+                self._system, centred[:-1, columns], lower=False
+            )
         return solution
 
 

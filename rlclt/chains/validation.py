@@ -1,4 +1,4 @@
-"""From a source's model to valid transitions on one closed class."""
+"""From a source's model to valid transitions on the states that are kept."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -16,17 +16,22 @@ from rlclt.tables.cells import case_warning
 
 
 @dataclass(frozen=True, eq=False)
-class ClosedClass:
+class KeptPart:
     """The observations that are kept, and the transitions between them, sorted by state."""
 
     kept: Ints
     transitions: Transitions
     start: Floats | None
     notices: tuple[str, ...]
+    classes: list[Ints]
+    """The observations of each closed class, a set of states that the walk never leaves."""
 
 
-def closed_class(model: Model) -> ClosedClass:
-    """The one closed class that the start reaches."""
+def kept_part(model: Model) -> KeptPart:
+    """The one closed class that the start reaches, or all that it reaches if there are several.
+
+    Under a time limit every episode ends, so all that the start reaches in time is one class.
+    """
     labels, table = model.observations, model.transitions
     size = len(labels)
     limits.require_within(size, limits.MAX_STATES, "states", "Merge states.")
@@ -36,24 +41,20 @@ def closed_class(model: Model) -> ClosedClass:
     start = model.start
     if start is not None:
         start = as_distribution(start, size, "The start distribution")
-    elif table.terminated.any():
-        raise RlcltError("Some transitions terminate, but there is no start. Give a start state.")
+    elif table.terminated.any() or model.time_limit:
+        raise RlcltError("The episodes end, but there is no start. Give a start state.")
 
     edges = graph.with_restart_node(table, size, start)
     sources = np.unique(table.state) if start is None else np.flatnonzero(start)
-    reached = graph.reachable(edges, sources)
+    nodes = graph.reachable(edges, sources, model.time_limit or np.inf)
+    reached = nodes[nodes < size]
     totals = np.bincount(table.state, table.probability, minlength=size).astype(np.float64)
-    notices = _check_totals(model, totals, reached[reached < size])
-    classes = [nodes[nodes < size] for nodes in graph.closed_classes(edges, reached)]
-    if len(classes) > 1:
-        named = some_of((f"{{{some_of(labels[nodes], 4)}}}" for nodes in classes), 4)
-        remedy = "Keep one class" if model.evidence is None else "Take more samples"
-        raise RlcltError(
-            f"The chain has {len(classes)} closed classes, {named}, so there is no single θ*. "
-            f"{remedy}, or use a policy that explores, such as epsilon-greedy."
-        )
+    notices = _check_totals(model, totals, reached)
+    classes = [reached]
+    if not model.time_limit:
+        classes = [members[members < size] for members in graph.closed_classes(edges, nodes)]
 
-    kept = classes[0]
+    kept = classes[0] if len(classes) == 1 else reached
     if len(kept) < size:
         notices.append(
             f"Kept {len(kept):,} of {size:,} states. Dropped as terminal, unreachable or never "
@@ -62,7 +63,7 @@ def closed_class(model: Model) -> ClosedClass:
     if start is not None and np.delete(start, kept).any():
         notices.append(
             "The start is never revisited: the policy ends up in a part of the chain that it "
-            "cannot leave. Only that part is analysed, from its stationary law."
+            "cannot leave. TD's limit is of that part alone."
         )
         start = None
     index = np.full(size, NO_STATE)
@@ -77,7 +78,7 @@ def closed_class(model: Model) -> ClosedClass:
         ),
         probability=table.probability / _divisors(totals)[table.state],
     )
-    return ClosedClass(kept, table, None if start is None else start[kept], tuple(notices))
+    return KeptPart(kept, table, None if start is None else start[kept], tuple(notices), classes)
 
 
 def _divisors(totals: Floats) -> Floats:

@@ -33,7 +33,6 @@ def test_transient_states_are_dropped_and_named():
         ([[np.nan, 1], [0.5, 0.5]], [0, 0], "NaN"),
         ([[0.5, 0.5], [0.5, 0.5]], [0, np.inf], "infinity"),
         ([[0.5, 0.5], [0.5, 0.5]], [0, 0, 0], "shape"),
-        (np.eye(2), [0, 0], r"2 closed classes, \{0\}, \{1\}"),
     ],
 )
 def test_a_bad_matrix_is_refused(matrix, rewards, said):

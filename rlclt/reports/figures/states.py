@@ -46,6 +46,8 @@ def values(result: Document, ax: Axes) -> None:
     errors, meaning = _errors(result)
     bars = Z * errors[shown] if "reference" in data else None
     label = "Φθ*" if bars is None else f"Φθ* ± 1.96 × {meaning}"
+    if data.get("loops"):
+        label = "exact value"
     ax.errorbar(
         positions, data["values"][shown], bars, fmt="o", markersize=3, color=BLUE, label=label
     )
@@ -73,7 +75,7 @@ def value_map(result: Document, ax: Axes) -> None:
         ax.text(
             column,
             row,
-            f"{value:.3g}\n±{error:.2g}",
+            f"{value:.3g}" + (f"\n±{error:.2g}" if np.isfinite(error) else ""),
             ha="center",
             va="center",
             color=colour,
@@ -81,4 +83,5 @@ def value_map(result: Document, ax: Axes) -> None:
         )
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(MaxNLocator(integer=True))
-    ax.set(title=f"Value ± {meaning}" if annotated else "Value", xlabel="column", ylabel="row")
+    title = f"Value ± {meaning}" if annotated and np.isfinite(errors).any() else "Value"
+    ax.set(title=title, xlabel="column", ylabel="row")

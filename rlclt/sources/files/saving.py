@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from rlclt.base.checks import as_count
 from rlclt.base.errors import RlcltError
 from rlclt.base.files import atomically, require_new
 from rlclt.base.types import Array, Matrix
@@ -17,7 +18,8 @@ from rlclt.chains.transitions import Transitions
 from rlclt.hooks.specs import names_code, names_file
 from rlclt.tables.cells import labels_from_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 2 adds the time limit. A chain without one is written as format 1."""
 SPARSE_PARTS = ("data", "indices", "indptr", "shape")
 DESCRIPTION = "chain/description"
 
@@ -25,7 +27,8 @@ DESCRIPTION = "chain/description"
 def to_arrays(model: Model) -> dict[str, Array]:
     evidence = model.evidence
     described = {
-        "format_version": FORMAT_VERSION,
+        "format_version": FORMAT_VERSION if model.time_limit else 1,
+        "time_limit": model.time_limit,
         "origin": dataclasses.asdict(model.origin),
         "observations": model.observations.tolist(),
         "markov_p_value": evidence and evidence.markov_p_value,
@@ -74,6 +77,7 @@ def from_arrays(arrays: Mapping[str, Array], path: str | Path) -> Model:
         if "chain/visits" in arrays:
             sampled = (table("trajectory"), arrays.get("chain/resets"), described["markov_p_value"])
             evidence = Evidence(arrays["chain/visits"], *sampled)
+        limit = described.get("time_limit")
         optional = {
             name: arrays.get(f"chain/{name}") for name in ("start", "coordinates", "policy")
         }
@@ -84,6 +88,7 @@ def from_arrays(arrays: Mapping[str, Array], path: str | Path) -> Model:
             **optional,
             dynamics=table("dynamics"),
             evidence=evidence,
+            time_limit=limit and as_count(limit, "Its time limit"),
         )
     except (KeyError, TypeError, ValueError) as error:
         raise RlcltError(f"The chain in {path} is damaged ({error!r}). Save it again.") from error

@@ -1,74 +1,70 @@
 """What every result says about its problem: the chain, the limit, and how far to trust a model."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from rlclt.base import text
-from rlclt.base.errors import RlcltError, some_of
-from rlclt.base.linalg import row_variances
+from rlclt.base.errors import some_of
 from rlclt.base.types import Floats
-from rlclt.chains.long_run import long_run
 from rlclt.exact.asymptotics import Limit
-from rlclt.exact.values import true_values
 from rlclt.problems.problem import Problem
 from rlclt.reports.document import Table
 from rlclt.sources.gym.counting import THIN_VISITS
-from rlclt.studies.common.real_log import real_log
+from rlclt.studies.common.facts import facts_of, reads_out_states
+from rlclt.studies.common.problem_result import ProblemFacts, RealSteps, SampledModel, StartValue
 
-_NOT_MARKOV = 1e-3
 MOST_ROWS = 2_000
+# A gap from the true values below this share of the largest value is rounding.
+_ROUNDING = 1e-9
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)
 class Description:
-    data: dict[str, Any]
-    tables: list[Table] = field(default_factory=list)
-    notices: list[str] = field(default_factory=list)
-    caveat: str = ""
-    """A sentence that the verdict must end with."""
+    """A problem's facts, with the tables and sentences that present them."""
+
+    facts: ProblemFacts
+    tables: list[Table]
+    notices: list[str]
+    start_sentence: str
+    """The start value in a sentence, after a space; empty where there is none."""
+    misspecification: str
+    """If `facts.misspecified`, what the verdict leads with: TD's value beside the real return."""
+    caveat: str
+    """A sentence that the verdict must end with, after a space; empty for an exact chain."""
+
+    @property
+    def data(self) -> dict[str, Any]:
+        """The facts as keyword arguments of a `ProblemResult`."""
+        return dict(vars(self.facts))
 
 
-def describe(problem: Problem, limit: Limit) -> Description:
-    chain, origin = problem.chain, problem.chain.model.origin
-    found = Description(
-        {
-            "states": chain.states,
-            "stationary": chain.stationary,
-            "period": chain.period,
-            "theta_star": limit.theta_star,
-            "covariance": limit.covariance,
-            "lambda_min": limit.lambda_min,
-            "labels": problem.labels,
-            "values": limit.values,
-            "value_variance": limit.value_variances,
-            "approximation": _approximation(problem, limit),
-            "assumptions": [vars(assumption) for assumption in limit.assumptions],
-            "grid": (
-                origin.grid
-                and problem.gamma is not None
-                and {"shape": origin.grid, "cells": chain.kept}
-            )
-            or None,
-            "model": None,
-        },
-        notices=notices_of(problem, limit),
-    )
-    rows = [[a.name, "yes" if a.holds else "no", a.finding] for a in limit.assumptions]
-    found.tables.append(
-        Table("The paper's assumptions", ["assumption", "holds", "finding"], rows, brief=False)
-    )
-    approximation = found.data["approximation"]
-    if approximation and approximation["rms"] > 1e-9 * np.abs(limit.values).max():
-        found.notices.append(
-            f"The features cannot fit the values: Φθ* is {approximation['rms']:.3g} from them in "
-            f"root mean square under π, and {approximation['largest']:.3g} at worst. Intervals "
-            "are for Φθ*."
+def describe(problem: Problem, limit: Limit, start: Floats | None = None) -> Description:
+    """`start` is a distribution over the model's observations, in place of the model's own."""
+    facts = facts_of(problem, limit, start)
+    rows = [[a.name, "yes" if a.holds else "no", a.finding] for a in facts.assumptions]
+    tables = [Table("The paper's assumptions", ["assumption", "holds", "finding"], rows, "", False)]
+    notices, caveat = notices_of(problem, limit), ""
+    approximation = facts.approximation
+    if approximation and approximation.rms > _ROUNDING * np.abs(facts.values).max():
+        cause = "TD cannot learn" if problem.tabular else "The features cannot fit"
+        notices.append(
+            f"{cause} the values: Φθ* is {approximation.rms:.3g} from them in root mean square "
+            f"under π, and {approximation.largest:.3g} at worst. Intervals are for Φθ*."
         )
-    if chain.model.evidence is not None:
-        _add_model(found, problem, limit)
-    return found
+    if model := facts.model:
+        evidence = problem.chain.model.evidence
+        stepped = evidence is not None and evidence.trajectory is not None
+        sample = f"{model.samples:,} {'steps' if stepped else 'calls of the policy'}"
+        tables.append(_evidence_table(model, sample, stepped))
+        caveat = f" All of this is about a model, estimated from {sample}."
+        if model.real:
+            tables.append(_real_steps_table(facts, model, model.real))
+    return Description(
+        facts, tables, notices, start_sentence(facts.start), _misspecification(facts), caveat
+    )
 
 
 def notices_of(problem: Problem, limit: Limit) -> list[str]:
@@ -76,129 +72,130 @@ def notices_of(problem: Problem, limit: Limit) -> list[str]:
     return [*problem.chain.notices, *(f"Not met: {a.name.lower()} ({a.finding})." for a in failed)]
 
 
-def _approximation(problem: Problem, limit: Limit) -> dict[str, Any] | None:
-    truth = true_values(problem)
-    if truth is None:
-        return None
-    error = limit.values - truth
-    rms = float(np.sqrt(problem.chain.stationary @ error**2))
-    return {"true_values": truth, "error": error, "rms": rms, "largest": float(np.abs(error).max())}
+def start_sentence(start: StartValue | None) -> str:
+    if start is None:
+        return ""
+    if np.isnan(start.value):
+        return " The start has no finite value."
+    error = start.model_error
+    value = _shown(start.value, error or 0) + (f" ± {text.short(error)}" if error else "")
+    truth = _shown(start.true_value, error or 0)
+    if np.isnan(start.true_value) or np.isclose(start.value, start.true_value, 1e-6, 1e-12):
+        return f" The start value is {value}."
+    return f" The start value is {value} in TD's limit, and the true one is {truth}."
 
 
-def _add_model(found: Description, problem: Problem, limit: Limit) -> None:
-    chain, evidence = problem.chain, problem.chain.model.evidence
-    assert evidence is not None
-    visits, inverse = evidence.visits[chain.kept], problem.mean_field.inverse
-    # Each state's transitions were estimated from its own visits, independently of the others'.
-    noise = long_run(
-        chain, problem.recursion.at(limit.theta_star), weights=chain.stationary / visits
-    )
-    covariance = inverse @ noise.covariance @ inverse.T
-    errors = np.sqrt(row_variances(problem.recursion.readout, covariance))
-    thin, p_value = chain.states[visits < THIN_VISITS], evidence.markov_p_value
-    samples = int(visits.sum()) if evidence.trajectory is None else len(evidence.trajectory)
-    model = found.data["model"] = {
-        "samples": samples,
-        "visits": visits,
-        "thin_states": thin,
-        "theta_star_error": np.sqrt(np.diag(covariance).clip(0)),
-        "value_error": errors,
-        "markov_p_value": p_value,
-        "markov": None if p_value is None else p_value >= _NOT_MARKOV,
-        "real": _real(problem),
-    }
-    unit = "calls of the policy" if evidence.trajectory is None else "steps"
-    rows = [
-        ["sample", f"{samples:,} {unit}"],
-        [
-            f"states with under {THIN_VISITS} visits",
-            f"{len(thin):,}{': ' * bool(len(thin))}{some_of(thin, 3)}",
-        ],
-        [
-            "standard error of the values",
-            f"median {text.short(np.median(errors))}, largest {text.short(errors.max())}",
-        ],
-    ]
-    found.caveat = f" All of this is about a model, estimated from {samples:,} {unit}."
-    if evidence.trajectory is not None:
-        outcome = {None: "too few steps to test", True: "not rejected", False: "rejected"}[
-            model["markov"]
-        ]
-        rows.append(
-            [
-                "the observations are Markov",
-                outcome + ("" if p_value is None else f" ({text.p_value(p_value)})"),
-            ]
+def _shown(value: float, error: float) -> str:
+    return text.to_error(value, error) if error else f"{value:.6g}"
+
+
+def _misspecification(facts: ProblemFacts) -> str:
+    model = facts.model
+    if model is None or not facts.misspecified:
+        return ""
+    said = "The sampled model is not the environment"
+    if check := model.returns:
+        error = (check.high - check.low) / 2
+        real = text.with_interval(check.real_return, check.low, check.high)
+        said += (
+            f": its start value, which tabular TD learns, is {_shown(check.model_value, error)}, "
+            f"and the real episodes return {real}"
         )
-    found.tables.append(Table("The chain is an estimate", ["evidence", "finding"], rows))
-    if model["real"]:
-        ratio = _side_by_side(found, problem, limit, errors, visits)
-        if model["markov"] is False and np.isfinite(ratio):
-            found.caveat += (
-                " Its observations are not Markov, so its Γ is not the real one: standard errors "
-                f"on the real trajectories are {text.short(ratio)} times the model's, in the "
-                "median well-visited state."
-            )
+    if check and not check.agrees:
+        said += ". The observations hide something that matters, such as the time or what bins lose"
+    elif check:
+        said += ", which agrees"
+    if model.markov is False:
+        said += (
+            f". The steps are not Markov ({text.p_value(model.markov_p_value or 0)}), so the "
+            f"model's Γ is not the real one{_error_ratio(model)}"
+        )
+    return said + ". For a value that assumes nothing, use `rlclt record` and `rlclt estimate`."
 
 
-def _real(problem: Problem) -> dict[str, Floats] | None:
-    try:
-        summary = real_log(problem)
-        sums, psi = summary.iterates[0], summary.influence
-    except RlcltError:
-        return None
-    readout = problem.recursion.readout
-    return {
-        "td_value": np.asarray(readout @ sums.sum(axis=0) / summary.count),
-        "value_error": np.sqrt(row_variances(readout, psi.T @ psi)),
-        "covariance": summary.count * psi.T @ psi,
+def _error_ratio(model: SampledModel) -> str:
+    used = (model.visits >= THIN_VISITS) & (model.value_error > 0)
+    if not (model.real and used.any()):
+        return ""
+    ratio = float(np.median(model.real.value_error[used] / model.value_error[used]))
+    return (
+        f": standard errors on the real trajectories are {text.short(ratio)} times the model's, "
+        "in the median well-visited state"
+    )
+
+
+def _evidence_table(model: SampledModel, sample: str, stepped: bool) -> Table:
+    thin, errors = model.thin_states, model.value_error
+    findings = {
+        "sample": sample,
+        f"states with under {THIN_VISITS} visits": (
+            f"{len(thin):,}: {some_of(thin, 3)}" if len(thin) else "0"
+        ),
+        "standard error of the values": (
+            f"median {text.short(np.median(errors))}, largest {text.short(errors.max())}"
+        ),
     }
+    if stepped:
+        findings["the observations are Markov"] = _outcome(model.markov, model.markov_p_value)
+        check = model.returns
+        findings["its start value is the real return"] = (
+            _outcome(check.agrees, check.p_value) if check else "too few episodes to test"
+        )
+        if check:
+            real = text.with_interval(check.real_return, check.low, check.high)
+            findings["real discounted return"] = f"{real} over {check.episodes:,} episodes"
+            if check.filled_in > 0.01:
+                findings["of which the model fills in"] = (
+                    f"{check.filled_in:.0%} of the discounted time, after truncations"
+                )
+    columns = {"evidence": list(findings), "finding": list(findings.values())}
+    return Table.of("The chain is an estimate", columns)
 
 
-def _side_by_side(
-    found: Description, problem: Problem, limit: Limit, errors: Floats, visits: Any
-) -> float:
-    real, common = found.data["model"]["real"], np.argsort(-visits, kind="stable")
-    shown = common[:5]
+def _outcome(passed: bool | None, p_value: float | None) -> str:
+    if p_value is None:
+        return "too few steps to test"
+    return f"{'not rejected' if passed else 'rejected'} ({text.p_value(p_value)})"
+
+
+def _real_steps_table(facts: ProblemFacts, model: SampledModel, real: RealSteps) -> Table:
+    shown, errors = np.argsort(-model.visits, kind="stable")[:5], model.value_error
     columns = {
-        "state": [str(label) for label in problem.labels[shown]],
-        "visits": [f"{count:,}" for count in visits[shown]],
-        "Φθ*": [text.to_error(limit.values[s], errors[s]) for s in shown],
+        "state": [str(label) for label in facts.labels[shown]],
+        "visits": [f"{count:,}" for count in model.visits[shown]],
+        "Φθ*": [text.to_error(facts.values[s], errors[s]) for s in shown],
         "± by the model": [text.short(error) for error in errors[shown]],
-        "± on real steps": [text.short(error) for error in real["value_error"][shown]],
-        "averaged TD on them": [text.to_error(real["td_value"][s], errors[s]) for s in shown],
+        "± on real steps": [text.short(error) for error in real.value_error[shown]],
+        "averaged TD on them": [text.to_error(real.td_value[s], errors[s]) for s in shown],
     }
     note = (
         "± is one standard error over the whole sample, from the model's Σ∞ and from the real one. "
         "Averaged TD may still be far from Φθ*, as at any small n."
     )
-    title = "Model and real trajectories, in the commonest states"
-    found.tables.append(Table.of(title, columns, note))
-    used = (visits >= THIN_VISITS) & (errors > 0)
-    return float(np.median(real["value_error"][used] / errors[used])) if used.any() else np.nan
+    return Table.of("Model and real trajectories, in the commonest states", columns, note)
 
 
 def states_table(
-    problem: Problem, data: dict[str, Any], extra: dict[str, list[str]], brief: bool, note: str = ""
+    problem: Problem,
+    data: Mapping[str, Any],
+    extra: dict[str, list[str]],
+    brief: bool,
+    note: str = "",
 ) -> Table:
-    """One row for each state: its share of the steps, its value, and `extra` columns."""
-    shown, approximation = slice(MOST_ROWS), data["approximation"]
-    columns = {"state": [str(label) for label in data["labels"][shown]]}
-    if problem.gamma is not None:
-        columns["π"] = [f"{share:.3g}" for share in data["stationary"][shown]]
-    errors = data["model"]["value_error"] if data["model"] else np.zeros(len(data["values"]))
-    columns["value Φθ*"] = [
-        text.to_error(*pair) if pair[1] else f"{pair[0]:.6g}"
-        for pair in zip(data["values"][shown], errors, strict=False)
-    ]
-    if data["model"]:
+    """One row for each value, with its state's share of the steps and `extra` columns.
+
+    `data` is a `Description`'s.
+    """
+    facts, shown, by_state = ProblemFacts(**data), slice(MOST_ROWS), reads_out_states(problem)
+    columns = {"state" if by_state else "of": [str(label) for label in facts.labels[shown]]}
+    if by_state:
+        columns["π"] = [f"{share:.3g}" for share in facts.stationary[shown]]
+    errors = facts.model.value_error if facts.model else np.zeros(len(facts.values))
+    columns["value Φθ*"] = list(map(_shown, facts.values[shown], errors))
+    if facts.model:
         columns["± from the model"] = [text.short(error) for error in errors[shown]]
-    if approximation and not problem.tabular:
-        gaps = np.where(
-            np.abs(approximation["error"]) > 1e-9 * np.abs(data["values"]).max(),
-            approximation["error"],
-            0,
-        )
+    if facts.approximation and not problem.tabular:
+        gaps = facts.approximation.error
+        gaps = np.where(np.abs(gaps) > _ROUNDING * np.abs(facts.values).max(), gaps, 0)
         columns["Φθ* − true value"] = [f"{gap:.3g}" for gap in gaps[shown]]
-    columns |= extra
-    return Table.of("By state", columns, note, brief)
+    return Table.of("By state" if by_state else "Values", columns | extra, note, brief)
