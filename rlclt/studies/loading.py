@@ -6,8 +6,9 @@ from rlclt.base.records import typed_fields
 from rlclt.reports import storage
 from rlclt.reports.result import Result
 from rlclt.studies.common import untyped
+from rlclt.studies.inspection.result import InspectResult
 
-RESULTS: tuple[type[Result], ...] = ()
+RESULTS: tuple[type[Result], ...] = (InspectResult,)
 """The result of every study."""
 
 
