@@ -8,7 +8,7 @@ from scipy import signal, sparse, special
 from rlclt.base.normal import student
 from rlclt.base.types import Floats, Ints
 from rlclt.distances.calibration import critical
-from rlclt.logs.intervals import Intervals
+from rlclt.logs.estimates import Intervals
 from rlclt.logs.log import Log
 
 _DRIFT_CHANCE = 1e-3

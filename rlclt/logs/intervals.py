@@ -2,57 +2,22 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse, special
 
-from rlclt.base import text
 from rlclt.base.errors import RlcltError
 from rlclt.base.linalg import dense, psd_root, row_variances
 from rlclt.base.normal import LEVEL, student
-from rlclt.base.types import Array, Bools, Floats, Matrix
+from rlclt.base.types import Bools, Floats, Matrix
 from rlclt.hooks.plugin import Plugin
 from rlclt.hooks.protocols import LogSummary, Spread
+from rlclt.logs.estimates import Intervals
 from rlclt.logs.log import Log
 from rlclt.tables.cells import NO_LABEL
 
 FEWEST_VISITS = 5
 FEWEST_TRANSITIONS = 20
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Intervals:
-    """95% intervals. Where there is none, `low` and `high` are NaN and `reason` says why."""
-
-    value: Floats
-    low: Floats
-    high: Floats
-    reason: Array
-
-    @classmethod
-    def around(cls, value: Floats, reach: Floats, reason: Array) -> "Intervals":
-        reach = np.where(reason == "", reach, np.nan)
-        return cls(value, value - reach, value + reach, reason)
-
-    @property
-    def reach(self) -> Floats:
-        return (self.high - self.low) / 2
-
-    def __getitem__(self, rows: Any) -> "Intervals":
-        return Intervals(*(np.asarray(part)[rows] for part in vars(self).values()))
-
-    def __sub__(self, other: "Intervals") -> "Intervals":
-        """The difference of independent estimates."""
-        reason = np.where(self.reason == "", other.reason, self.reason)
-        return Intervals.around(self.value - other.value, np.hypot(self.reach, other.reach), reason)
-
-    def texts(self) -> list[str]:
-        ends = (np.atleast_1d(part) for part in (self.value, self.low, self.high))
-        return [text.with_interval(*row) for row in zip(*ends, strict=True)]
-
-    def __repr__(self) -> str:
-        return f"Intervals({', '.join(self.texts()[:12])}{', …' * (np.size(self.value) > 12)})"
 
 
 def spread_of(method: Plugin, summary: LogSummary, seed: int, dimension: int) -> Spread:

@@ -20,7 +20,8 @@ from rlclt.hooks import defaults
 from rlclt.hooks.plugin import Plugin
 from rlclt.hooks.protocols import Facts
 from rlclt.logs import units
-from rlclt.logs.intervals import Fit, Intervals, spread_of
+from rlclt.logs.estimates import Intervals
+from rlclt.logs.intervals import Fit, spread_of
 from rlclt.logs.summaries import refitted, require_converged, run_td, td_recursion
 from rlclt.problems.mean_field import MeanField
 from rlclt.problems.recursion import Recursion

@@ -28,7 +28,7 @@ from rlclt.problems.problem import Problem
 from rlclt.reports.document import Table, Verdict
 from rlclt.studies.common.description import notices_of
 from rlclt.studies.common.reruns import experiment_of
-from rlclt.studies.common.untyped import Result
+from rlclt.studies.logs.results import CoverageResult, Score
 
 LENGTHS = (2_000, 10_000, 50_000)
 LOGS = 400
@@ -98,7 +98,7 @@ def coverage(
     start: Any = None,
     threads: int | None = None,
     executor: Any = None,
-) -> Result:
+) -> CoverageResult:
     """Simulate `replicates` logs, and give each length of each to the code behind `estimate`."""
     found, lengths = limit(problem), as_checkpoints(checkpoints)
     if problem.gamma is None or problem.settings["algorithm"] != defaults.ALGORITHM:
@@ -131,17 +131,18 @@ def coverage(
     }
     for column in ("coverage", "low", "high", "worst", "given", "width"):
         frame[column] = np.concatenate([each[column] for each in scores.values()])
-    return Result(
-        "coverage",
-        f"Intervals from logs of {problem.settings['source']}",
-        _verdict(scores, int(lengths[-1])),
-        problem.settings | options | {"method": None, "methods": options["method"]},
-        {"states": problem.labels, "checkpoints": lengths, "methods": scores},
-        [_table(frame, count)],
-        notices_of(problem, found) + notices,
-        frame,
-        arrays,
-        experiment,
+    return CoverageResult(
+        title=f"Intervals from logs of {problem.settings['source']}",
+        verdict=_verdict(scores, int(lengths[-1])),
+        settings=problem.settings | options | {"method": None, "methods": options["method"]},
+        tables=[_table(frame, count)],
+        notices=notices_of(problem, found) + notices,
+        frame=frame,
+        arrays=arrays,
+        experiment=experiment,
+        states=problem.labels,
+        checkpoints=lengths,
+        methods={name: Score(**score) for name, score in scores.items()},
     )
 
 

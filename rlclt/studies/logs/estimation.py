@@ -11,18 +11,19 @@ from scipy import sparse
 
 from rlclt.base import text
 from rlclt.base.checks import as_discount, as_seed
+from rlclt.base.records import typed_fields
 from rlclt.base.status import Status
 from rlclt.base.types import Array, Seed
 from rlclt.hooks import defaults
 from rlclt.hooks.plugin import Plugin
-from rlclt.logs.intervals import Intervals
+from rlclt.logs.estimates import Intervals
 from rlclt.logs.reading.episodes import read_log
 from rlclt.reports.document import Table, Verdict
 from rlclt.reports.storage import ARRAYS
 from rlclt.sources.files import saving
 from rlclt.studies.common.reruns import absolute, plugin_files
-from rlclt.studies.common.untyped import Result
 from rlclt.studies.logs.log_values import LogValues, Question, places_in
+from rlclt.studies.logs.results import EstimateResult
 
 
 def estimate(
@@ -36,7 +37,7 @@ def estimate(
     versus: Any = None,
     schedule: Any = defaults.SCHEDULE,
     seed: Seed = 0,
-) -> Result:
+) -> EstimateResult:
     """95% intervals for the discounted values of the policy that wrote `log`.
 
     The result has `.states`, `.value`, `.low` and `.high`, with NaN and a `.reason` where the log
@@ -67,17 +68,16 @@ def estimate(
     settings = {"gamma": question.gamma, "features": found.feature_name, "method": plugin.spec}
     settings["seed"] = question.seed
     arrays, experiment = _experiment(log, versus, question, found, at, functionals)
-    return Result(
-        "estimate",
-        f"Values from {found.log.source}",
-        verdict,
-        {"source": found.log.source, **settings},
-        data,
-        tables,
-        notices,
-        {"state": found.labels} | {key: data[key] for key in ("value", "low", "high", "reason")},
-        arrays,
-        experiment,
+    return EstimateResult(
+        title=f"Values from {found.log.source}",
+        verdict=verdict,
+        settings={"source": found.log.source, **settings},
+        tables=tables,
+        notices=notices,
+        frame={"state": found.labels} | {k: data[k] for k in ("value", "low", "high", "reason")},
+        arrays=arrays,
+        experiment=experiment,
+        **typed_fields(EstimateResult, data),
     )
 
 

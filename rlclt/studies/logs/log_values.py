@@ -14,9 +14,10 @@ from rlclt.base.types import Array, Floats, Ints, Matrix
 from rlclt.hooks import defaults
 from rlclt.hooks.plugin import Plugin
 from rlclt.logs import checks
+from rlclt.logs.estimates import Intervals
 from rlclt.logs.features import log_features, observations_like
 from rlclt.logs.fits import LogFits
-from rlclt.logs.intervals import Fit, Intervals, start_value
+from rlclt.logs.intervals import Fit, start_value
 from rlclt.logs.log import Log
 from rlclt.tables.cells import label_of
 
