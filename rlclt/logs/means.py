@@ -38,6 +38,15 @@ def hall_reaches(
     return np.asarray(error * inverse(quantile)), np.asarray(error * -inverse(-quantile))
 
 
+def freedom_of(concentration: ArrayLike, units: ArrayLike) -> Floats:
+    """Student's degrees of freedom, which are few where a few units carry the variance.
+
+    `concentration` is Σψ⁴/(Σψ²)². Satterthwaite's rule gives about twice its reciprocal.
+    """
+    by_shape = np.maximum(2 / np.maximum(concentration, 1e-300), 4)
+    return np.asarray(np.minimum(by_shape, np.maximum(np.asarray(units) - 1, 1)))
+
+
 @dataclass(frozen=True)
 class Moments:
     """All that the interval needs of a sample, so that a stream can keep it too."""
@@ -47,22 +56,24 @@ class Moments:
     deviation: float
     """With the divisor `count`."""
     skewness: float
+    kurtosis: float
     least: float
     greatest: float
 
     @classmethod
     def of(cls, values: Floats) -> "Moments":
         if not len(values):
-            return cls(0, np.nan, 0.0, 0.0, np.nan, np.nan)
+            return cls(0, np.nan, 0.0, 0.0, 0.0, np.nan, np.nan)
         least, greatest, mean = float(values.min()), float(values.max()), float(values.mean())
         if least == greatest:
-            return cls(len(values), least, 0.0, 0.0, least, greatest)
+            return cls(len(values), least, 0.0, 0.0, 0.0, least, greatest)
         scaled = values - mean
         scaled /= greatest - least  # so that the powers neither underflow nor overflow
         squares = scaled * scaled
         second, third = squares.mean(), squares @ scaled / len(values)
         deviation = float(np.sqrt(second) * (greatest - least))
-        return cls(len(values), mean, deviation, float(third / second**1.5), least, greatest)
+        shape = float(third / second**1.5), float(squares @ squares / len(values) / second**2)
+        return cls(len(values), mean, deviation, *shape, least, greatest)
 
     @property
     def error(self) -> float:
@@ -78,9 +89,8 @@ class Moments:
 
     def reaches(self, level: float = LEVEL) -> tuple[float, float]:
         """Hall's, with room for one more value like the most extreme on each side."""
-        below, above = hall_reaches(
-            self.error, self.skewness / np.sqrt(self.count), self.count - 1, level
-        )
+        freedom = freedom_of(self.kurtosis / self.count, self.count)
+        below, above = hall_reaches(self.error, self.skewness / np.sqrt(self.count), freedom, level)
         return (
             float(with_unseen(below, (self.mean - self.least) / (self.count + 1), level)),
             float(with_unseen(above, (self.greatest - self.mean) / (self.count + 1), level)),
@@ -97,6 +107,6 @@ def mean_interval(values: Floats, level: float = LEVEL) -> Estimate:
     """The mean of independent values, such as episodes' returns.
 
     >>> mean_interval(np.repeat([0.0, 1.0], [980, 20])).text()
-    '0.020 [0.012, 0.031]'
+    '0.020 [0.012, 0.032]'
     """
     return Moments.of(values).interval(level)
