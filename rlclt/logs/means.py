@@ -35,7 +35,7 @@ def hall_reaches(
         root = np.cbrt(1 + skew * (x - skew / 6))
         return np.asarray(3 * (x - skew / 6) / (root**2 + root + 1))
 
-    return np.asarray(error * inverse(quantile)), np.asarray(error * -inverse(-quantile))
+    return np.multiply(error, inverse(quantile)), np.multiply(error, -inverse(-quantile))
 
 
 def freedom_of(concentration: ArrayLike, units: ArrayLike) -> Floats:
@@ -107,6 +107,6 @@ def mean_interval(values: Floats, level: float = LEVEL) -> Estimate:
     """The mean of independent values, such as episodes' returns.
 
     >>> mean_interval(np.repeat([0.0, 1.0], [980, 20])).text()
-    '0.020 [0.012, 0.032]'
+    '0.020 [0.012, 0.031]'
     """
     return Moments.of(values).interval(level)

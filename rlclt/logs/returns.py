@@ -17,7 +17,7 @@ def clock_of(log: Log) -> Ints:
     """Each row's step within its episode, from 0."""
     rises = np.ones(len(log), dtype=np.int32)
     rises[log.firsts] = np.append(0, 1 - lengths_of(log)[:-1])
-    return np.cumsum(rises, out=rises)  # type: ignore[return-value]
+    return np.asarray(np.add.accumulate(rises, out=rises))
 
 
 def discounts(gamma: float, steps: int, horizon: int | None = None) -> Floats:
