@@ -32,7 +32,8 @@ from .hooks.protocols import Spread as Spread
 from .hooks.protocols import States as States
 from .hooks.protocols import StepRule as StepRule
 from .hooks.registry import load_plugin as load_plugin
-from .logs.intervals import Intervals as Intervals
+from .logs.estimates import Estimate as Estimate
+from .logs.estimates import Intervals as Intervals
 from .logs.streaming import OnlineTD as OnlineTD
 from .logs.wrapper import TrackValues as TrackValues
 from .montecarlo.simulation import Sample as Sample
@@ -65,6 +66,8 @@ from .studies.loading import load as load
 from .studies.logs.coverage_study import coverage as coverage
 from .studies.logs.estimation import estimate as estimate
 from .studies.logs.recording import record as record
+from .studies.logs.results import CoverageResult as CoverageResult
+from .studies.logs.results import EstimateResult as EstimateResult
 from .studies.paper.chain_sums import chain_clt as chain_clt
 from .studies.paper.proof import decompose as decompose
 from .studies.paper.reproduction import reproduce as reproduce

@@ -7,8 +7,13 @@ from rlclt.reports import storage
 from rlclt.reports.result import Result
 from rlclt.studies.common import untyped
 from rlclt.studies.inspection.result import InspectResult
+from rlclt.studies.logs.results import CoverageResult, EstimateResult
 
-RESULTS: tuple[type[Result], ...] = (InspectResult,)
+RESULTS: tuple[type[Result], ...] = (
+    EstimateResult,
+    CoverageResult,
+    InspectResult,
+)
 """The result of every study."""
 
 

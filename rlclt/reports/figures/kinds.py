@@ -1,6 +1,6 @@
 """The figures of the results that have no class of their own yet."""
 
-from rlclt.reports.figures import comparisons, forecasts, intervals, paper, states, sweeps
+from rlclt.reports.figures import comparisons, forecasts, paper, states, sweeps
 from rlclt.reports.figures.style import Drawing
 
 _COMPARISON = {
@@ -22,8 +22,6 @@ BY_KIND: dict[str, dict[str, Drawing]] = {
         "bounds": forecasts.bounds,
     },
     "sweep": {"curves": sweeps.curves, "exponents": sweeps.exponents},
-    "estimate": {"intervals": intervals.by_state, "difference": intervals.difference},
-    "coverage": {"coverage": intervals.coverage, "width": intervals.width},
     "proof": paper.PANELS,
     "reproduce": paper.PANELS,
 }
