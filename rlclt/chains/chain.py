@@ -1,5 +1,6 @@
 """A finite Markov chain of transitions."""
 
+import dataclasses
 import functools
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from rlclt.base.errors import RlcltError, some_of
-from rlclt.base.types import Array, Floats, Ints, Sparse
+from rlclt.base.types import Array, Bools, Floats, Ints, Sparse
 from rlclt.chains import clock, graph
 from rlclt.chains.model import Model
 from rlclt.chains.solvers import Forward, Solver, solver_for
@@ -50,10 +51,18 @@ class FiniteChain:
         limit = f", a time limit of {self.model.time_limit:,}" if self.model.time_limit else ""
         return f"Chain({self.model.origin.name}: {sizes}{limit})"
 
-    @property
+    @functools.cached_property
     def observed(self) -> "Observed":
         """The chain as a learner sees it. Without a time limit, that is the chain itself."""
-        return Observed(self, *self._seen)
+        kept, table, start, of_state = self._seen
+        if not self.model.time_limit:
+            return Observed(self, kept, table, None, start, of_state, np.ones(len(self)))
+        weights = self.stationary + 1e-280  # a late step's π may underflow
+        shares = weights / np.bincount(of_state, weights)[of_state]
+        chances = table.probability * shares[self.transitions.state]
+        truncated = self.transitions.terminated & ~table.terminated
+        table = dataclasses.replace(table, probability=chances)
+        return Observed(self, kept, table, truncated, start, of_state, shares)
 
     def __getstate__(self) -> dict[str, Any]:
         # LU factors cannot be pickled.
@@ -131,6 +140,15 @@ class FiniteChain:
             f"or for each of the {len(table)} rows of chain.transitions."
         )
 
+    def start_at(self, state: int) -> Floats:
+        """The distribution of a walk that begins in `state`."""
+        if self.model.time_limit and self.start is not None and not self.start[state]:
+            raise RlcltError(
+                f"Under a time limit the walk begins where an episode does, and none begins in "
+                f"state {self.states[state]}. Leave out the start."
+            )
+        return np.eye(1, len(self), state).ravel()
+
     def successors(self) -> Sparse:
         """The (transitions, states) law of the state visited next, a restart included."""
         table, size = self.transitions, len(self)
@@ -162,11 +180,16 @@ class Observed:
     transitions: Transitions
     """The rows of `chain.transitions`, in their order, with states as indices into `states`.
 
-    A truncated row is not terminated here, and keeps its next state to bootstrap from.
+    The probabilities are given the observation. A truncated row is not terminated here, and
+    keeps its next state to bootstrap from.
     """
+    truncated: Bools | None
+    """Which rows a time limit cuts off; None where there is no limit."""
     start: Floats | None
     of_state: Ints
     """For each of the chain's own states, the index of the one that is observed."""
+    step_shares: Floats
+    """For each of the chain's own states, its share of the visits to that observation."""
 
     def __len__(self) -> int:
         return len(self.kept)

@@ -1,12 +1,13 @@
 """What a source gives before it is checked and cut down to a chain."""
 
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from rlclt.base.checks import as_distribution
+from rlclt.base.checks import as_count, as_distribution
 from rlclt.base.errors import RlcltError, some_of
 from rlclt.base.types import Array, Bools, Floats, Ints
 from rlclt.chains.transitions import Transitions
@@ -60,6 +61,22 @@ class Model:
     """None for an exact model."""
     time_limit: int | None = None
     """The number of steps after which an episode is cut short and the walk starts again."""
+
+    def noting(self, *notices: str, **details: Any) -> "Model":
+        """The model with more for a result to say and to record."""
+        origin = dataclasses.replace(
+            self.origin,
+            notices=self.origin.notices + notices,
+            details={**self.origin.details, **details},
+        )
+        return dataclasses.replace(self, origin=origin)
+
+    def limited_to(self, steps: int | None) -> "Model":
+        """The model with episodes of at most `steps`; with None, as it is."""
+        if steps is None:
+            return self
+        steps = as_count(steps, "time_limit")
+        return dataclasses.replace(self.noting(time_limit=steps), time_limit=steps)
 
 
 def start_in(observations: Array, start: Any) -> Floats:

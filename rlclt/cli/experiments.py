@@ -7,7 +7,18 @@ import click
 
 from rlclt.base.errors import RlcltError, unknown_name
 
-_PATH_KEYS = ("source", "runs", "log", "versus", "policy", "features", "target", "theta0", "plugin")
+_PATH_KEYS = (
+    "source",
+    "runs",
+    "log",
+    "versus",
+    "policy",
+    "features",
+    "target",
+    "theta0",
+    "plugin",
+    "rewards",
+)
 _LENGTH_KEYS = ("steps", "checkpoints")
 _PROBLEM_KEYS = (
     "source",
@@ -20,6 +31,8 @@ _PROBLEM_KEYS = (
     "target",
     "samples",
     "bins",
+    "time_limit",
+    "rewards",
 )
 
 
@@ -47,7 +60,7 @@ def load(ctx: click.Context, _: click.Parameter, path: str | None) -> None:
         elif (
             isinstance(value, list | dict)
             and not several
-            and name not in ("checkpoints", "theta0", "start")
+            and name not in ("checkpoints", "theta0", "start", "rewards")
         ):
             raise RlcltError(f"In {path}, {name} must be a single value.")
     if "problem" in values:

@@ -12,7 +12,7 @@ from rlclt.problems.recursion import Recursion
 from rlclt.sources.chain import Chain
 
 _TABLES = (".csv", ".tsv", ".txt", ".npz", ".npy", ".parquet")
-_ENVIRONMENT_ONLY = ("env_arg", "policy", "samples", "bins")
+_ENVIRONMENT_ONLY = ("env_arg", "policy", "samples", "bins", "time_limit")
 
 
 def environment_of(options: dict[str, Any]) -> Any:
@@ -35,7 +35,7 @@ def problem_of(options: dict[str, Any]) -> Problem:
 
 
 def _from_environment(options: dict[str, Any]) -> Chain:
-    chosen = {name: options[name] for name in ("gamma", "samples", "bins", "seed")}
+    chosen = {name: options[name] for name in ("gamma", "samples", "bins", "seed", "time_limit")}
     return Chain.from_env(environment_of(options), options["policy"], **chosen)
 
 

@@ -30,6 +30,7 @@ class Chain(FiniteChain):
         samples: int | None = None,
         bins: int | None = None,
         seed: Seed = 0,
+        time_limit: bool | int = False,
     ) -> "Chain":
         """The chain of an environment under a policy: by default the benchmark's, or uniform.
 
@@ -39,7 +40,8 @@ class Chain(FiniteChain):
         """
         from rlclt.sources.gym import environments  # importing Gymnasium is slow
 
-        return cls(environments.model_of(env, policy, gamma, samples, bins, as_seed(seed)))
+        key = as_seed(seed)
+        return cls(environments.model_of(env, policy, gamma, samples, bins, key, time_limit))
 
     @classmethod
     def from_file(cls, path: str | Path, *, start: Any = None) -> "Chain":

@@ -16,6 +16,7 @@ from rlclt.sources.gym import counting, rollouts
 from rlclt.sources.gym.rollouts import Env
 
 PROBE_STEPS = 50_000
+_PROBE_RESETS = 5_000
 
 _HARMLESS_WRAPPERS = (
     wrappers.TimeLimit,
@@ -113,9 +114,20 @@ def start_of(env: Env, seed: int) -> Floats | None:
                 raise RlcltError("The environment has no start state. Give its map one (an S).")
             return start
     first = env.reset(seed=seed)[0]
-    if any(env.reset()[0] != first for _ in range(PROBE_STEPS // 10)):
+    if any(env.reset()[0] != first for _ in range(_PROBE_RESETS)):
         return None
     return np.eye(1, inner.observation_space.n, first - inner.observation_space.start).ravel()
+
+
+def start_contradicted(env: Env, start: Floats, seed: int) -> bool:
+    """Whether real resets come at rates that `start` cannot explain."""
+    space: Any = env.observation_space
+    env.reset(seed=seed)
+    firsts = np.array([env.reset()[0] for _ in range(_PROBE_RESETS)]).ravel() - space.start
+    if start.shape != (space.n,) or not np.isin(firsts, np.flatnonzero(start > 0)).all():
+        return True
+    seen = np.bincount(firsts.astype(np.int64), minlength=len(start))
+    return _implausible(seen, _PROBE_RESETS, start / start.sum())
 
 
 def contradicted(env: Env, table: Transitions, start: Floats, seed: int) -> bool:
@@ -140,6 +152,11 @@ def contradicted(env: Env, table: Transitions, start: Floats, seed: int) -> bool
         0
     )
     tries = both.groupby(["state", "action"]).seen.transform("sum").round().astype(int)
-    seen, chance = both.seen.round().astype(int), both.chance.clip(0, 1)
+    return _implausible(both.seen.round().astype(int), tries, both.chance)
+
+
+def _implausible(seen: Any, tries: Any, chance: Any) -> bool:
+    """Whether any count lies so far in a binomial tail that it happens once in a million probes."""
+    chance = np.clip(chance, 0, 1)
     tails = np.minimum(special.bdtr(seen, tries, chance), special.bdtrc(seen - 1, tries, chance))
-    return bool(tails.min() < 1e-6 / len(both))
+    return bool(tails.min() < 1e-6 / len(seen))

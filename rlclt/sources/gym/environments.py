@@ -87,10 +87,53 @@ def choices(env: Env, policy: Any, gamma: float | None) -> tuple[Any, float]:
 
 
 def model_of(
-    source: Any, policy: Any, gamma: float | None, samples: int | None, bins: int | None, seed: int
+    source: Any,
+    policy: Any,
+    gamma: float | None,
+    samples: int | None,
+    bins: int | None,
+    seed: int,
+    time_limit: bool | int = False,
 ) -> Model:
     env = checked_env(source)
-    policy, gamma = choices(env, policy, gamma)
+    own_limit = _time_limit(env)
+    if time_limit is True and own_limit is None:
+        raise RlcltError(
+            "This environment has no time limit. Leave that out, or give it one with --env-arg "
+            "max_episode_steps=N (time_limit=N in Python)."
+        )
+    model = _unlimited(env, *choices(env, policy, gamma), samples, bins, seed)
+    if time_limit is not False:
+        return model.limited_to(own_limit if time_limit is True else time_limit)
+    if sampling.splits_without_restarts(model):
+        cause = (
+            "Some of the sample's states were left only when an episode was cut short, so without "
+            "the time limit they would be closed classes that swallow the rest"
+        )
+        if own_limit is None:
+            raise RlcltError(f"{cause}. Take more samples, or set max_episode_steps.")
+        notice = f"{cause}. So the limit of {own_limit:,} steps is part of the chain."
+        return model.noting(notice).limited_to(own_limit)
+    if own_limit is None:
+        return model
+    return model.noting(
+        f"The time limit of {own_limit:,} steps is not part of the chain; --time-limit adds it."
+    )
+
+
+def _time_limit(env: Env) -> int | None:
+    """The shortest among the environment's TimeLimit wrappers."""
+    found = []
+    while isinstance(env, gymnasium.Wrapper):
+        if isinstance(env, gymnasium.wrappers.TimeLimit):
+            found.append(int(env._max_episode_steps))
+        env = env.env
+    return min(found, default=None)
+
+
+def _unlimited(
+    env: Env, policy: Any, gamma: float, samples: int | None, bins: int | None, seed: int
+) -> Model:
     origin = _origin(env)
     reason = "samples were asked for" if samples is not None else dynamics.distrust(env)
     if reason is None:
@@ -99,6 +142,8 @@ def model_of(
             reason = "its start is random and it has no initial_state_distrib"
         elif dynamics.is_known_faithful(env):
             return _exact(env, table, start, policy, gamma, origin)
+        elif dynamics.start_contradicted(env, start, seed):
+            reason = "its resets contradict its initial_state_distrib"
         elif dynamics.contradicted(env, table, start, seed):
             reason = "its steps contradict its table P"
         else:
@@ -135,13 +180,11 @@ def _origin(env: Env) -> Origin:
         if np.shape(shape) == (2,) and np.prod(shape) == cells
         else None
     )
-    limit = env.spec and env.spec.max_episode_steps
-    notices = (f"The time limit of {limit} steps is not part of the chain.",) if limit else ()
     details = {"env_args": dict(env.spec.kwargs)} if env.spec and env.spec.kwargs else {}
     name = env.spec.id if env.spec else type(inner).__name__
     own = dict(getattr(inner, "rlclt_defaults", {}))
     actions = rollouts.discrete_actions(env)
-    return Origin(name, details, notices, own, grid, 0 if actions is None else int(actions[0]))
+    return Origin(name, details, (), own, grid, 0 if actions is None else int(actions[0]))
 
 
 def _coordinates(env: Env, origin: Origin) -> Floats | None:

@@ -11,6 +11,7 @@ from rlclt.base.errors import RlcltError
 from rlclt.base.types import Floats
 from rlclt.chains.model import Evidence, Model, Origin
 from rlclt.chains.transitions import Transitions
+from rlclt.chains.validation import kept_part
 from rlclt.hooks.specs import names_file
 from rlclt.sources.gym import counting, rollouts
 from rlclt.sources.gym.rollouts import Actor, Env, Rollout
@@ -19,6 +20,8 @@ from rlclt.sources.policies import agents, policy_tables
 
 SAMPLES = 200_000
 _PILOT = 20_000
+# The share of the sampled steps that the closed class must hold, to stand for the sample.
+_LEAST_KEPT = 0.9
 
 
 @dataclass
@@ -102,6 +105,18 @@ class Sampler:
             origin, details={**origin.details, **details}, notices=origin.notices + table.notices
         )
         return _model(rollout, grid, origin, self.env)
+
+
+def splits_without_restarts(model: Model) -> bool:
+    """Whether only truncations joined the sample's states, so that the chain would lose many."""
+    evidence = model.evidence
+    if evidence is None or evidence.trajectory is None or evidence.resets is None:
+        return False
+    if not (evidence.resets[1:] & ~evidence.trajectory.terminated[:-1]).any():
+        return False
+    classes = kept_part(model).classes
+    share = evidence.visits[classes[0]].sum() / evidence.visits.sum()
+    return len(classes) > 1 or bool(share < _LEAST_KEPT)
 
 
 def _model(rollout: Rollout, grid: Grid, origin: Origin, env: Env) -> Model:

@@ -13,7 +13,7 @@ from rlclt.exact.asymptotics import Limit
 from rlclt.problems.problem import Problem
 from rlclt.reports.document import Table
 from rlclt.sources.gym.counting import THIN_VISITS
-from rlclt.studies.common.facts import facts_of, reads_out_states
+from rlclt.studies.common.facts import facts_of
 from rlclt.studies.common.problem_result import ProblemFacts, RealSteps, SampledModel, StartValue
 
 MOST_ROWS = 2_000
@@ -186,10 +186,10 @@ def states_table(
 
     `data` is a `Description`'s.
     """
-    facts, shown, by_state = ProblemFacts(**data), slice(MOST_ROWS), reads_out_states(problem)
-    columns = {"state" if by_state else "of": [str(label) for label in facts.labels[shown]]}
-    if by_state:
-        columns["π"] = [f"{share:.3g}" for share in facts.stationary[shown]]
+    facts, shown, by_state = ProblemFacts(**data), slice(MOST_ROWS), problem.of_states
+    columns = {problem.quantities.noun or "of": [str(label) for label in facts.labels[shown]]}
+    if problem.quantities.shares is not None:
+        columns["π"] = [f"{share:.3g}" for share in problem.quantities.shares[shown]]
     errors = facts.model.value_error if facts.model else np.zeros(len(facts.values))
     columns["value Φθ*"] = list(map(_shown, facts.values[shown], errors))
     if facts.model:

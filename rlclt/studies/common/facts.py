@@ -47,13 +47,12 @@ def facts_of(problem: Problem, limit: Limit, start: Floats | None = None) -> Pro
 
 def reads_out_states(problem: Problem) -> bool:
     """Whether the readout is one discounted value a state, and not, say, Q over pairs."""
-    states = problem.chain.observed.states
-    return problem.gamma is not None and np.array_equal(problem.labels, states)
+    return problem.gamma is not None and problem.of_states
 
 
 def map_layout(problem: Problem) -> MapLayout | None:
     shape = problem.chain.model.origin.grid
-    if shape is None or not reads_out_states(problem):
+    if shape is None or not problem.of_states:
         return None
     return MapLayout(shape, problem.chain.observed.kept)
 
@@ -74,11 +73,14 @@ def exact_start_value(values: Floats, start: Floats) -> float:
 
 
 def _approximation(problem: Problem, limit: Limit) -> Approximation | None:
-    truth = true_values(problem)
-    if truth is None or not reads_out_states(problem):
+    if reads_out_states(problem):
+        truth: Floats | None = exact_values(problem)[problem.chain.observed.kept]
+    else:
+        truth = true_values(problem)
+    if truth is None or not np.isfinite(truth).all():
         return None
     error = limit.values - truth
-    rms = float(np.sqrt(problem.chain.observed.stationary @ error**2))
+    rms = float(np.sqrt(np.average(error**2, weights=problem.quantities.shares)))
     return Approximation(truth, error, rms, float(np.abs(error).max()))
 
 

@@ -17,7 +17,7 @@ def stored_problem(problem: Problem) -> tuple[dict[str, Array], dict[str, Any]]:
     """The chain itself is stored, since an environment may draw a new map each time."""
     arrays = saving.to_arrays(problem.chain.model)
     options: dict[str, Any] = {"source": ARRAYS, "sampling": problem.sampling}
-    if problem.gamma is None:
+    if problem.evaluation is None:
         return arrays | {"recursion/a": problem.a(), "recursion/b": problem.b()}, options
     features = problem.settings["features"]
     if problem.feature_plugin is None:

@@ -8,7 +8,6 @@ from rlclt.base.linalg import row_variances
 from rlclt.base.normal import student
 from rlclt.base.types import Floats
 from rlclt.chains import values
-from rlclt.chains.long_run import long_run
 from rlclt.chains.model import Evidence, Model
 from rlclt.exact.asymptotics import Limit
 from rlclt.problems.problem import Problem
@@ -22,11 +21,10 @@ _FEWEST_EPISODES = 30
 
 def sampling_covariance(problem: Problem, limit: Limit, evidence: Evidence) -> Floats:
     """The covariance of θ* over repeated samples of the model."""
-    seen, inverse = problem.chain.observed, problem.mean_field.inverse
-    # Each state's transitions were estimated from its own visits, independently of the others'.
-    weights = (seen.stationary / evidence.visits[seen.kept])[seen.of_state]
-    noise = long_run(problem.chain, problem.recursion.at(limit.theta_star), weights=weights)
-    return inverse @ noise.covariance @ inverse.T
+    chain, inverse = problem.chain, problem.mean_field.inverse
+    # Under a time limit, an observation's visits are shared between the steps at which it is seen.
+    visits = evidence.visits[chain.kept] * chain.observed.step_shares
+    return inverse @ problem.recursion.model_noise(chain, limit.theta_star, visits) @ inverse.T
 
 
 def assess_model(problem: Problem, evidence: Evidence, covariance: Floats) -> SampledModel:
