@@ -74,6 +74,14 @@ problem = together(
     ),
     click.option("--samples", type=Count(), help="Estimate the chain from this many real steps."),
     click.option("--bins", type=Count(), help="Bins on each continuous axis of a sampled chain."),
+    click.option(
+        "--time-limit", is_flag=True, help="Put the environment's time limit in the chain."
+    ),
+    _any(
+        "--rewards",
+        metavar="X,X,…|FILE",
+        help="By state or by move, for a chain file that has none.",
+    ),
 )
 schedule = click.option(
     "--schedule",

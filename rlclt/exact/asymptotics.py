@@ -76,7 +76,7 @@ def limit(problem: Problem, theta0: Any = None) -> Limit:
         raise RlcltError("Γ overflows float64. Rescale the rewards or the features.")
     variances = row_variances(recursion.readout, covariance)
     return Limit(
-        problem.chain.stationary,
+        problem.chain.observed.stationary,
         theta_star,
         field.a_bar,
         field.b_bar,

@@ -61,12 +61,10 @@ class Log:
     @classmethod
     def of_walk(cls, chain: Chain, rows: Ints) -> "Log":
         """From rows of the chain's table."""
-        steps = chain.transitions[rows]
-        begins = np.append(True, steps.terminated[:-1])
-        log = cls(
-            steps.state, steps.next_state, steps.reward, steps.terminated, begins, chain.states
-        )
-        if steps.terminated[-1]:
+        steps, ends = chain.observed.transitions[rows], chain.transitions.terminated[rows]
+        begins, labels = np.append(True, ends[:-1]), chain.observed.states
+        log = cls(steps.state, steps.next_state, steps.reward, steps.terminated, begins, labels)
+        if ends[-1]:
             return log
         return dataclasses.replace(log, unfinished=np.array([begins.sum() - 1]))
 

@@ -8,13 +8,13 @@ import numpy as np
 from rlclt.base.checks import as_discount
 from rlclt.base.errors import RlcltError
 from rlclt.base.types import Floats, Matrix
+from rlclt.chains.chain import Observed
 from rlclt.hooks import defaults
 from rlclt.hooks.plugin import Plugin
 from rlclt.problems.algorithms import Algorithm, Task
 from rlclt.problems.choices import FeaturesLike
 from rlclt.problems.features import feature_matrix
 from rlclt.problems.importance import importance_ratios
-from rlclt.problems.observed import Observed
 from rlclt.problems.recursion import Recursion
 from rlclt.sources.chain import Chain
 
@@ -79,7 +79,7 @@ class Evaluation:
         if target is not None and not isinstance(target, Target):
             planned_at = defaults.GAMMA if discount is None else discount
             target = Target(*importance_ratios(chain, target, planned_at))
-        return cls(Observed.of(chain), discount, features, plugin, target)
+        return cls(chain.observed, discount, features, plugin, target)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -114,7 +114,7 @@ def _discount(chain: Chain, gamma: float | None, algorithm: Plugin) -> float | N
         return None
     own = chain.model.origin.defaults.get("gamma", defaults.GAMMA)
     discount = as_discount(own if gamma is None else gamma)
-    if discount == 1 and not chain.episodic:
+    if discount == 1 and not chain.observed.transitions.terminated.any():
         raise RlcltError(
             "gamma = 1 needs episodes that end, and this chain's never do. Lower it, or use the "
             "algorithm average-reward-td."

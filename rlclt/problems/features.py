@@ -18,7 +18,7 @@ from rlclt.sources.chain import Chain
 
 def feature_matrix(chain: Chain, features: Any) -> tuple[Matrix, str, Plugin | None]:
     """Φ with one row for each kept state, a name for it, and the plugin that a spec named."""
-    return features_for(features, chain.model.observations, chain.kept, states_of(chain))
+    return features_for(features, chain.model.observations, chain.observed.kept, states_of(chain))
 
 
 def features_for(
@@ -56,7 +56,7 @@ def states_of(chain: Chain) -> States:
     every = chain.model.coordinates
     if every is None:
         every = np.arange(len(chain.model.observations), dtype=np.float64)[:, None]
-    return States(every[chain.kept], every.min(axis=0), every.max(axis=0))
+    return States(every[chain.observed.kept], every.min(axis=0), every.max(axis=0))
 
 
 def _checked(features: Any, observations: int, kept: Ints) -> Matrix:

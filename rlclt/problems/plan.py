@@ -146,7 +146,8 @@ def visit_shares(problem: Problem) -> Floats | None:
     own: Floats | None = getattr(problem.recursion, "visit_shares", None)
     if own is not None:
         return own
-    return problem.chain.stationary if problem.theta_is_values and problem.recursion.plain else None
+    by_state = problem.theta_is_values and problem.recursion.plain
+    return problem.chain.observed.stationary if by_state else None
 
 
 def facts_of(problem: Problem, horizon: int, clock: Clock) -> Facts:
@@ -166,7 +167,7 @@ def start_distribution(chain: Chain, start: Any) -> Floats:
         return chain.stationary
     labels = [str(state) for state in chain.states.tolist()]
     if str(start) in labels:
-        return np.eye(1, len(chain), labels.index(str(start))).ravel()
+        return chain.start_at(labels.index(str(start)))
     if np.ndim(start) == 0:
         raise RlcltError(
             f"The start {start!r} is not a kept state. Give a state such as {labels[0]}, "

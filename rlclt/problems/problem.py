@@ -149,7 +149,7 @@ class Problem:
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{key}={value}" for key, value in self.settings.items())
-        return f"Problem({settings}, states={len(self.chain)}, d={self.dimension})"
+        return f"Problem({settings}, states={len(self.chain.observed)}, d={self.dimension})"
 
     @property
     def gamma(self) -> float | None:
@@ -202,7 +202,7 @@ class Problem:
             return Quantities.parameters(self.recursion.readout.shape[0])
         observed = self.evaluation.observed
         size = len(self.chain.model.observations) if self.theta_is_values else None
-        return Quantities(observed.labels, "state", observed.shares, None, size, observed.kept)
+        return Quantities(observed.states, "state", observed.stationary, None, size, observed.kept)
 
     @property
     def labels(self) -> Array:
