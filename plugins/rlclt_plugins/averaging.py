@@ -121,7 +121,7 @@ class Exponential:
 
 @dataclass(frozen=True)
 class Last:
-    """θ_n itself. ε_n^−½ (θ_n − θ*) → N(0, X), with ĀX + XĀᵀ = Σ∞ (Srikant, Lemma 2).
+    """θ_n itself. ε_n^−½ (θ_n − θ*) → N(0, X), with ĀX + XĀᵀ = Σ∞.
 
     >>> Last().weights(np.arange(1.0, 4.0), n=3)
     array([0., 0., 1.])

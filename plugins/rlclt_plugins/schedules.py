@@ -1,7 +1,7 @@
 """Step-size schedules. ε_k makes θ_{k+1}, for k = 0, 1, …."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -10,10 +10,15 @@ import rlclt
 from rlclt import Floats
 
 
-def _require_positive(name: str, **options: float) -> None:
+def _require_positive(name: str, **options: float | None) -> None:
     for option, value in options.items():
-        if not value > 0:
+        if value is not None and not value > 0:
             raise rlclt.RlcltError(f"{name}'s {option} must be above 0, not {value}.")
+
+
+def _rounded(value: float) -> float:
+    """So that the last bits of an eigenvalue solver do not reach the trajectories."""
+    return float(f"{value:.6g}")
 
 
 @dataclass(frozen=True)
@@ -64,9 +69,8 @@ class Auto:
         _require_positive("auto", scale=self.scale, hold=self.hold)
 
     def bind(self, facts: rlclt.Facts) -> Polynomial:
-        # Rounded, so that the last bits of an eigenvalue solver do not reach the trajectories.
-        first = float(f"{self.scale / facts.max_gain:.6g}")
-        return Polynomial(self.delta, first, float(f"{self.hold / (first * facts.lambda_min):.6g}"))
+        first = _rounded(self.scale / facts.max_gain)
+        return Polynomial(self.delta, first, _rounded(self.hold / (first * facts.lambda_min)))
 
     def step_sizes(self, k: Floats) -> Floats:
         raise rlclt.RlcltError("auto scales itself to a problem. Give a schedule with numbers.")
@@ -103,12 +107,11 @@ class Harmonic:
     decay: ClassVar[float] = 1.0
 
     def __post_init__(self) -> None:
-        given = {name: value for name, value in vars(self).items() if value is not None}
-        _require_positive("harmonic", **given)
+        _require_positive("harmonic", c=self.c, k0=self.k0)
 
     def bind(self, facts: rlclt.Facts) -> "Harmonic":
-        c = self.c or float(f"{2 / facts.lambda_min:.6g}")
-        return Harmonic(c, self.k0 or float(f"{2 * c * facts.max_gain:.6g}"))
+        c = self.c or _rounded(2 / facts.lambda_min)
+        return Harmonic(c, self.k0 or _rounded(2 * c * facts.max_gain))
 
     def step_sizes(self, k: Floats) -> Floats:
         if self.c is None or self.k0 is None:
@@ -154,6 +157,86 @@ class Piecewise:
         return np.asarray(self.step * self.factor ** np.searchsorted(drops, k, side="right"))
 
 
+@dataclass(frozen=True)
+class WarmUp:
+    """A straight rise to `peak` over `steps` steps, and then peak·(1 + j/offset)^−delta.
+
+    j counts the steps since the peak. By default `peak` and `offset` are those of `auto`.
+
+    >>> WarmUp(steps=2, delta=1, peak=1, offset=1).step_sizes(np.arange(3.0))
+    array([0.5, 1. , 0.5])
+    """
+
+    steps: int = 1000
+    delta: float = Auto.delta
+    peak: float | None = None
+    offset: float | None = None
+
+    def __post_init__(self) -> None:
+        _require_positive("warm-up", steps=self.steps, peak=self.peak, offset=self.offset)
+        if self.delta < 0:
+            raise rlclt.RlcltError(f"warm-up's delta must be 0 or more, not {self.delta}.")
+
+    @property
+    def decay(self) -> float:
+        return self.delta
+
+    def bind(self, facts: rlclt.Facts) -> "WarmUp":
+        peak = self.peak or _rounded(Auto.scale / facts.max_gain)
+        offset = self.offset or _rounded(Auto.hold / (peak * facts.lambda_min))
+        return replace(self, peak=peak, offset=offset)
+
+    def breakpoints(self, n: int) -> list[int]:
+        return [self.steps]
+
+    def step_sizes(self, k: Floats) -> Floats:
+        if self.peak is None or self.offset is None:
+            raise rlclt.RlcltError("Without a problem to scale to, warm-up needs peak and offset.")
+        rise, since = np.minimum((k + 1) / self.steps, 1), np.maximum(k + 1 - self.steps, 0)
+        return np.asarray(self.peak * rise * (1 + since / self.offset) ** -self.delta)
+
+
+@dataclass(frozen=True)
+class Cosine:
+    """Half a cosine from `peak` down to `floor` at k = `steps`, after a straight `warm_up`.
+
+    By default `peak` is the first step of `auto`, and `steps` is the length of the run.
+    Loshchilov and Hutter (2017), without restarts.
+
+    >>> Cosine(peak=1, steps=2).step_sizes(np.arange(4.0)).round(3)
+    array([1. , 0.5, 0. , 0. ])
+    """
+
+    peak: float | None = None
+    floor: float = 0.0
+    steps: int | None = None
+    warm_up: int = 0
+
+    def __post_init__(self) -> None:
+        _require_positive("cosine", peak=self.peak, steps=self.steps)
+        if not 0 <= self.floor < (self.peak or math.inf):
+            raise rlclt.RlcltError(f"cosine's floor must be from 0 up to its peak, {self.peak}.")
+        if not 0 <= self.warm_up < (self.steps or math.inf):
+            raise rlclt.RlcltError(
+                f"cosine's warm_up must be from 0 up to its steps, {self.steps}."
+            )
+
+    def bind(self, facts: rlclt.Facts) -> "Cosine":
+        peak = self.peak or _rounded(Auto.scale / facts.max_gain)
+        return replace(self, peak=peak, steps=self.steps or facts.horizon)
+
+    def breakpoints(self, n: int) -> list[int]:
+        return [self.warm_up, self.steps or 0]
+
+    def step_sizes(self, k: Floats) -> Floats:
+        if self.peak is None or self.steps is None:
+            raise rlclt.RlcltError("Without a problem to scale to, cosine needs peak and steps.")
+        left = ((self.steps - k) / (self.steps - self.warm_up)).clip(0, 1)
+        # As a squared sine of what is left, which keeps its digits near the end.
+        fall = self.floor + (self.peak - self.floor) * np.sin(np.pi / 2 * left) ** 2
+        return np.asarray(fall * np.minimum((k + 1) / max(self.warm_up, 1), 1))
+
+
 @rlclt.hookimpl
 def rlclt_schedules() -> dict[str, type]:
     return {
@@ -162,4 +245,6 @@ def rlclt_schedules() -> dict[str, type]:
         "constant": Constant,
         "harmonic": Harmonic,
         "piecewise": Piecewise,
+        "warm-up": WarmUp,
+        "cosine": Cosine,
     }

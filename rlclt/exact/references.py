@@ -15,7 +15,7 @@ from rlclt.exact.constant_steps import settled
 from rlclt.exact.limit_laws import LimitKind, Reason, Reference
 from rlclt.exact.march import MomentsDiverge
 from rlclt.problems.mean_field import spectrum
-from rlclt.problems.plan import Plan, visit_shares
+from rlclt.problems.plan import Plan
 from rlclt.problems.problem import Problem
 from rlclt.problems.steps.base import Clock
 from rlclt.problems.steps.scheduled import Scheduled
@@ -195,7 +195,7 @@ def _harmonic_gain(plan: Plan) -> float | None:
 
 def _drift_and_noise(problem: Problem, plan: Plan, limit: Limit) -> tuple[Floats, Floats]:
     """Ā and Σ∞ on the subspace that θ moves in, per unit of the schedule's own step."""
-    shares = visit_shares(problem) if plan.steps.clock is Clock.VISITS else None
+    shares = problem.visit_shares if plan.steps.clock is Clock.VISITS else None
     if shares is not None and plan.decay is not None:
         # By step k a state has had about π·k visits, so its step is π^−δ times the schedule's.
         gain = shares[:, None] ** -plan.decay

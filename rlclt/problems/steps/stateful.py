@@ -7,7 +7,10 @@ from rlclt.problems.steps.base import Clock, Request, Stepper, Steps
 
 
 class RuleSteps(Steps):
-    """The steps of a `StepRule`: one for each replicate, or for each of its parameters."""
+    """The steps of a `StepRule`: one for each replicate, or for each of its parameters.
+
+    They multiply the direction itself, or what the rule's `momentum` makes of it.
+    """
 
     @classmethod
     def claims(cls, request: Request) -> bool:
@@ -16,6 +19,7 @@ class RuleSteps(Steps):
     def stepper(self, replicates: int, dimension: int) -> Stepper:
         rule = self.plugin
         memory = rule.call("start", replicates, dimension)
+        has_momentum = callable(getattr(rule.instance, "momentum", None))
 
         def step(k: int, direction: Floats) -> Floats:
             with rule.blamed():
@@ -25,6 +29,13 @@ class RuleSteps(Steps):
             # A replicate that has diverged may have NaN steps.
             if not steps.min() >= 0 and (~(steps >= 0) & (np.abs(direction) < 1e100)).any():
                 raise rule.fault(f"returned a step that is negative or NaN at k = {k}")
+            if has_momentum:
+                along = np.asarray(rule.call("momentum", memory, k, direction), np.float64)
+                if along.shape != direction.shape:
+                    raise rule.fault(
+                        f"returned momentum of shape {along.shape}, not (replicates, d)"
+                    )
+                direction = along
             return self.times * steps * direction
 
         return step
