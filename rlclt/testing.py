@@ -89,6 +89,8 @@ def _schedule(plugin: Plugin) -> list[str]:
 
 def _conditions(plugin: Plugin, plan: Plan) -> str:
     """Averaged TD's CLT needs steps that fall as k^−δ, with ½ < δ < 1."""
+    if plan.trend.changes and plan.decay is None:
+        return "Its steps follow no power of k, so Γ is assumed, and each run is its own test."
     try:
         with np.errstate(all="ignore"):
             near, far = plan.step_sizes([1e7, 1e15])

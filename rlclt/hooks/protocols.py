@@ -38,6 +38,9 @@ class StepRule(Protocol):
 
     `start` returns the rule's state. `steps` gets A(X_k) θ_k + b(X_k) as (replicates, d), may
     change the state in place, and returns steps of shape (replicates, d) or (replicates, 1).
+
+    Optional: `bind(facts)`; `decay`, the δ of steps that end up falling as k^−δ; and
+    `momentum(state, k, direction)`, called after `steps`, which returns the direction to move in.
     """
 
     def start(self, replicates: int, dimension: int) -> Floats: ...
