@@ -20,6 +20,7 @@ Item = TypeVar("Item")
 Output = TypeVar("Output")
 
 _ASSUMED_REMOTE_WORKERS = 16
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Workers:
 
     threads: int | None = None
     executor: Any = None
+    own_processes: bool = False
+    """Whether `executor` is rlclt's own pool, whose processes it may stop."""
 
     def __post_init__(self) -> None:
         if self.threads is not None:
@@ -45,6 +48,18 @@ class Workers:
             return int(self.threads)
         allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
         return len(allowed) or os.cpu_count() or 1
+
+    def in_processes(self) -> "Workers":
+        """For work that holds the interpreter's lock, and is worth a second or two of start-up.
+
+        Unlike multiprocessing, loky never imports the user's script again, so it needs no guard.
+        """
+        if self.executor is not None or self.count == 1:
+            return self
+        import loky
+
+        one_thread = dict.fromkeys(_THREAD_VARIABLES, "1")
+        return Workers(None, loky.get_reusable_executor(self.count, env=one_thread), True)
 
     def run(
         self,
@@ -90,6 +105,8 @@ class Workers:
                 stopped.set()
                 for future in pending:
                     future.cancel()
+                if pending and self.own_processes:
+                    self.executor.shutdown(wait=False, kill_workers=True)
 
     def split(self, replicates: range, most: int, multiple: int = 1) -> list[range]:
         """Equal ranges of at most about `most`, as many as keep every worker busy to the end."""
