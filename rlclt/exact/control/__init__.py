@@ -1,0 +1,1 @@
+"""What is known exactly about Q-learning: ties, gaps, gains, and the worth of a greedy policy."""

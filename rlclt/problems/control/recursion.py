@@ -1,0 +1,184 @@
+"""Recursions on action values, held as their linearisation at the fixed point.
+
+Near Q*, with one best action in each state, Q-learning is TD(0) on pairs with the greedy next
+action. That fixes Ā, Σ∞ and Γ. The engines run the real update, with its maximum.
+"""
+
+import functools
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+
+from rlclt.base.errors import RlcltError
+from rlclt.base.linalg import dense
+from rlclt.base.types import Floats, Sparse
+from rlclt.chains.chain import FiniteChain
+from rlclt.chains.long_run import LongRun
+from rlclt.problems.algorithms import Task
+from rlclt.problems.control.optimal import Optimum, optimum_of, rounding_of
+from rlclt.problems.control.pairs import Pairs
+from rlclt.problems.observed import Observed
+from rlclt.problems.quantities import Quantities
+from rlclt.problems.recursion import Recursion, Term
+from rlclt.sources.chain import Chain
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ActionValues(Recursion):
+    """Q(s, a) ← Q(s, a) + ε (r + γ Σ policy(a′ | s′) Q(s′, a′) − Q(s, a)), for tabular Q."""
+
+    pairs: Pairs
+    gamma: float
+    policy: Floats
+    """The chance of each pair as the next one. For Q-learning this is the optimal policy."""
+    rates: Floats
+    """How fast each entry of θ moves for a unit step: the share of steps that update it."""
+    synchronous: bool
+    """Whether a step updates every pair, each from a draw of its own."""
+
+    plain: ClassVar[bool] = False
+    tables: ClassVar[int] = 1
+    """How many tables θ is the mean of. A step updates one of them."""
+
+    @classmethod
+    def _of(cls, task: Task, pairs: Pairs, policy: Floats, **own: object) -> Self:
+        assert task.chain is not None
+        table, count, synchronous = task.transitions, len(pairs), task.sampling == "synchronous"
+        identity = sparse.eye_array(count, format="csr")
+        onward = sparse.diags_array(task.gamma * ~table.terminated)
+        onward = onward @ pairs.picks(policy)[np.maximum(table.next_state, 0)]
+        weights = sparse.csr_array(identity[pairs.of_transition] - onward) / cls.tables
+        shares = pairs.total(task.chain.frequencies)
+        rates = (np.ones(count) if synchronous else shares) / cls.tables
+        return cls(
+            identity,
+            (Term(pairs.of_transition, weights, -table.reward / cls.tables),),
+            identity,
+            1.0,
+            quantities=_quantities(task.chain, pairs, shares),
+            visit_shares=rates,
+            pairs=pairs,
+            gamma=task.gamma,
+            policy=policy,
+            rates=rates,
+            synchronous=synchronous,
+            **own,
+        )
+
+    @functools.cached_property
+    def q(self) -> Floats:
+        """The fixed point."""
+        rewards = self.pairs.expected(self.pairs.transitions.reward)
+        return self.pairs.values(self.policy, self.gamma, rewards)
+
+    @functools.cached_property
+    def onward(self) -> Sparse:
+        """γP: the (pairs, pairs) discounted chances of the next pair."""
+        return self.gamma * self.pairs.onward @ self.pairs.picks(self.policy)
+
+    @functools.cached_property
+    def target_variances(self) -> Floats:
+        """Var[r + γ V(s′) | s, a], which is exactly 0 where only rounding makes targets differ."""
+        pairs, table = self.pairs, self.pairs.transitions
+        picks, discounts = pairs.picks(self.policy), self.gamma * ~table.terminated
+        doubt = rounding_of(pairs, self.policy, self.gamma)
+        with np.errstate(over="ignore", invalid="ignore"):
+            targets = table.reward + discounts * (picks @ self.q)[table.next_state]
+            errors = targets - self.q[pairs.of_transition]
+            explained = doubt[pairs.of_transition] + discounts * (picks @ doubt)[table.next_state]
+            return pairs.expected(np.where(np.abs(errors) <= explained, 0, errors) ** 2)
+
+    def mean_on(self, chain: FiniteChain) -> tuple[Floats, Floats]:
+        bellman = np.eye(self.dimension) - dense(self.onward)
+        rewards = self.pairs.expected(self.pairs.transitions.reward)
+        return self.rates[:, None] * bellman, -self.rates * rewards
+
+    def noise_on(self, chain: FiniteChain, theta: Floats, iid: bool) -> LongRun:
+        """At the fixed point each TD error has mean zero given the past, so Σ∞ is diagonal."""
+        variances = self.rates / self.tables * self.target_variances
+        poisson = np.zeros((len(chain), self.dimension))
+        return LongRun(np.zeros(self.dimension), poisson, np.diag(variances))
+
+    def model_noise(self, chain: FiniteChain, theta: Floats, visits: Floats) -> Floats:
+        table = chain.transitions
+        tries = self.pairs.total(visits[table.state] * table.probability)
+        return np.diag(self.rates**2 * self.target_variances / tries)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ExpectedSarsa(ActionValues):
+    """The values of a fixed policy. The update is linear, so its terms are the whole of it."""
+
+    plain: ClassVar[bool] = True
+
+    @staticmethod
+    def of(task: Task) -> ActionValues:
+        """For the task's target, or else for the policy that the chain follows."""
+        pairs = _pairs_of(task)
+        policy = pairs.total(task.transitions.probability * task.ratios)
+        policy /= np.bincount(pairs.state, policy)[pairs.state]
+        if task.gamma == 1 and pairs.can_stay(policy > 0, whichever=True):
+            raise RlcltError(
+                "With gamma = 1 the target policy must end its episodes, and from some states "
+                "this one never does. Lower gamma."
+            )
+        # A synchronous step is no single transition's update.
+        kind = ActionValues if task.sampling == "synchronous" else ExpectedSarsa
+        return kind._of(task, pairs, policy)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class QLearning(ActionValues):
+    """The next value is the maximum over the actions that the chain's policy tries."""
+
+    optimum: Optimum
+
+    @classmethod
+    def of(cls, task: Task, **own: object) -> Self:
+        pairs = _pairs_of(task)
+        optimum = optimum_of(pairs, task.gamma)
+        return cls._of(task, pairs, pairs.choosing(optimum.best), optimum=optimum, **own)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DoubleQLearning(QLearning):
+    """θ is the mean of two tables. A coin picks the one to update, so θ moves half as far."""
+
+    tables: ClassVar[int] = 2
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ZapQLearning(QLearning):
+    """The step is multiplied by Â⁻¹, where Â follows A(e) at the rate (k + 2)^−rho."""
+
+    rho: float
+
+    own_steps: ClassVar[bool] = True
+
+
+def _pairs_of(task: Task) -> Pairs:
+    if task.chain is None:
+        raise RlcltError("Action values are learnt on a chain, not from a log. Use td0 or lstd.")
+    features = sparse.csr_array(task.features)
+    size = features.shape[0]
+    if features.shape[1] != size or (features - sparse.eye_array(size)).count_nonzero():
+        raise RlcltError(
+            "This algorithm is tabular, with one value for each (state, action) pair. Use the "
+            "features tabular, or write an update with features for Problem.from_function."
+        )
+    return Pairs.of(task.transitions)
+
+
+def _quantities(chain: Chain, pairs: Pairs, shares: Floats) -> Quantities:
+    observed, model = Observed.of(chain), chain.model
+    states, actions = observed.labels[pairs.state], pairs.action + model.origin.first_action
+    labels = [f"Q({state}, {action})" for state, action in zip(states, actions, strict=True)]
+    width = int(pairs.action.max()) + 1 if model.policy is None else model.policy.shape[1]
+    return Quantities(
+        np.array(labels),
+        shares=shares,
+        table_size=len(model.observations) * width,
+        table_entries=observed.kept[pairs.state] * width + pairs.action,
+    )

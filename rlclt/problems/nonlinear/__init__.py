@@ -1,0 +1,1 @@
+"""Any smooth recursion, given as a function: its roots, and its linearisation at one."""
