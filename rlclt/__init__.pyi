@@ -51,6 +51,10 @@ from .paper.stein import martingale_bound as martingale_bound
 from .paper.stein import stein_constants as stein_constants
 from .problems.algorithms import Algorithm as Algorithm
 from .problems.algorithms import Task as Task
+from .problems.control.recursion import DoubleQLearning as DoubleQLearning
+from .problems.control.recursion import ExpectedSarsa as ExpectedSarsa
+from .problems.control.recursion import QLearning as QLearning
+from .problems.control.recursion import ZapQLearning as ZapQLearning
 from .problems.problem import Problem as Problem
 from .problems.recursion import Recursion as Recursion
 from .problems.recursion import Term as Term

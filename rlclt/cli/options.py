@@ -60,8 +60,8 @@ problem = together(
     click.option(
         "--sampling",
         default="markov",
-        metavar="markov|iid",
-        help="iid draws each transition afresh from π.",
+        metavar="markov|iid|synchronous",
+        help="iid draws each transition afresh from π; synchronous draws one for every pair.",
     ),
     click.option(
         "--algorithm",

@@ -12,6 +12,7 @@ from rlclt.base.linalg import symmetric
 from rlclt.base.types import Floats
 from rlclt.exact.asymptotics import Limit
 from rlclt.exact.constant_steps import settled
+from rlclt.exact.control.ties import limit_under_ties
 from rlclt.exact.limit_laws import LimitKind, Reason, Reference
 from rlclt.exact.march import MomentsDiverge
 from rlclt.problems.mean_field import spectrum
@@ -25,7 +26,7 @@ __all__ = ["LimitKind", "Reason", "Reference", "averaged_reference", "reference_
 OwnLimit = Callable[[Problem, Plan, Limit, Reference], Reference | None]
 """Gets what `averaged_reference` gives, and returns None for a plan that is not its own."""
 
-OWN_LIMITS: tuple[OwnLimit, ...] = ()
+OWN_LIMITS: tuple[OwnLimit, ...] = (limit_under_ties,)
 """Limits of algorithms and steps that the table for one scalar step does not cover."""
 
 

@@ -19,6 +19,8 @@ from rlclt.kernels.walks import LANES, Walkers, walk_of
 from rlclt.montecarlo.executors import Workers
 from rlclt.montecarlo.shards import Job
 from rlclt.montecarlo.stores import InMemory, OnDisk, Store
+from rlclt.montecarlo.synchronous import Sweeps
+from rlclt.problems.control.recursion import ActionValues
 from rlclt.problems.plan import Plan, start_distribution
 from rlclt.problems.problem import Problem
 
@@ -161,6 +163,8 @@ def replay(
 ) -> Ints:
     """The transitions that `simulate` sees, as (replicates, steps) rows of `chain.transitions`.
 
+    Under synchronous sampling they are (replicates, steps, pairs).
+
     >>> import rlclt
     >>> chain = rlclt.Chain.from_matrix([[0, 1], [1, 0]], rewards=[5, 7])
     >>> chain.transitions[replay(rlclt.Problem(chain), steps=3, start=0)].reward
@@ -169,4 +173,7 @@ def replay(
     steps, replicates = as_count(steps, "steps"), as_count(replicates, "replicates")
     limits.require_memory(steps * replicates, "The transitions", "Ask for fewer.")
     walk = walk_of(problem.chain, start_distribution(problem.chain, start), problem.iid)
-    return Walkers(walk, as_seed(seed), 0, replicates).emit(steps)
+    walkers, recursion = Walkers(walk, as_seed(seed), 0, replicates), problem.recursion
+    if isinstance(recursion, ActionValues) and recursion.synchronous:
+        return Sweeps.of(recursion.pairs).emit(walkers, 0, steps)
+    return walkers.emit(steps)

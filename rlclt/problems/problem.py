@@ -16,6 +16,8 @@ from rlclt.hooks.plugin import Plugin
 from rlclt.problems.choices import FeaturesLike
 from rlclt.problems.evaluation import AlgorithmLike, Evaluation
 from rlclt.problems.mean_field import MeanField
+from rlclt.problems.nonlinear.function import Direction
+from rlclt.problems.nonlinear.recursion import SmoothRecursion
 from rlclt.problems.quantities import Quantities
 from rlclt.problems.recursion import Recursion
 from rlclt.sources.chain import Chain
@@ -94,6 +96,38 @@ class Problem:
         rows = chain.rows_for(len(b), "A and b")
         limits.require_memory(len(table) * a[0].size, "A by transition", "Use fewer parameters.")
         return cls.from_recursion(chain, Recursion.from_arrays(a[rows], b[rows]), sampling=sampling)
+
+    @classmethod
+    def from_function(
+        cls, chain: Chain, direction: Direction, theta0: ArrayLike, *, sampling: str = "markov"
+    ) -> "Problem":
+        """Any smooth recursion θ ← θ − ε·direction(θ, rows).
+
+        θ* is the stable root of the mean direction that small steps lead to from θ_0. Ā is the
+        mean's Jacobian there, and Σ∞ the direction's long-run covariance.
+
+        Args:
+            chain: The chain whose transitions drive the recursion.
+            direction: A NumPy function from (replicates, d) θ and (replicates,) rows of
+                `chain.transitions` to (replicates, d) directions.
+            theta0: The d numbers that the runs start from.
+            sampling: "markov" or "iid".
+
+        Returns:
+            The problem, whose intervals are for the entries of θ.
+
+        >>> chain = Chain.from_matrix([[0.5, 0.5], [0.5, 0.5]], rewards=[1, 3])
+        >>> reward = chain.transitions.reward[:, None]
+        >>> problem = Problem.from_function(chain, lambda x, rows: np.exp(x) - reward[rows], [0])
+        >>> np.exp(problem.mean_field.solution()).round(9)
+        array([2.])
+        """
+        _require_chain(chain, sampling)
+        recursion = SmoothRecursion.of(direction, chain.frequencies, theta0)
+        problem = cls.from_recursion(chain, recursion, sampling=sampling)
+        problem.theta0 = recursion.theta0
+        problem.settings["direction"] = recursion.function.name
+        return problem
 
     @classmethod
     def from_recursion(

@@ -6,10 +6,14 @@ from rlclt.base.errors import RlcltError
 from rlclt.montecarlo.engines.base import Engine
 from rlclt.montecarlo.engines.batched import Batched
 from rlclt.montecarlo.engines.compiled import Compiled
+from rlclt.montecarlo.engines.control import control_engine
+from rlclt.montecarlo.engines.nonlinear import function_engine
 from rlclt.problems.plan import Plan
 from rlclt.problems.problem import Problem
 
 ENGINES: tuple[Callable[[Problem, Plan], Engine | None], ...] = (
+    control_engine,
+    function_engine,
     Compiled.of,
     Batched.of,
 )
