@@ -19,7 +19,6 @@ from rlclt.chains.long_run import LongRun
 from rlclt.problems.algorithms import Task
 from rlclt.problems.control.optimal import Optimum, optimum_of, rounding_of
 from rlclt.problems.control.pairs import Pairs
-from rlclt.problems.observed import Observed
 from rlclt.problems.quantities import Quantities
 from rlclt.problems.recursion import Recursion, Term
 from rlclt.sources.chain import Chain
@@ -172,8 +171,8 @@ def _pairs_of(task: Task) -> Pairs:
 
 
 def _quantities(chain: Chain, pairs: Pairs, shares: Floats) -> Quantities:
-    observed, model = Observed.of(chain), chain.model
-    states, actions = observed.labels[pairs.state], pairs.action + model.origin.first_action
+    observed, model = chain.observed, chain.model
+    states, actions = observed.states[pairs.state], pairs.action + model.origin.first_action
     labels = [f"Q({state}, {action})" for state, action in zip(states, actions, strict=True)]
     width = int(pairs.action.max()) + 1 if model.policy is None else model.policy.shape[1]
     return Quantities(
