@@ -1,4 +1,4 @@
-"""Distances between points and a Gaussian, in the points' own units."""
+"""Transport distances between points and a Gaussian, and the list of all built-in metrics."""
 
 import math
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ from scipy import spatial
 
 import rlclt
 from rlclt import Floats, Gaussian
+from rlclt_plugins.convex import Ball, Convex, Energy, HalfSpace
+from rlclt_plugins.directions import leading_axes, require_within, whitening, worst_direction
 from rlclt_plugins.projections import (
     Histograms,
     deviations,
@@ -20,18 +22,8 @@ from rlclt_plugins.projections import (
 )
 
 
-def _require_within(name: str, value: int, least: int, most: int) -> None:
-    if not least <= value <= most:
-        raise rlclt.RlcltError(f"{name} must be from {least} to {most:,}, not {value}.")
-
-
 def _w1_along(directions: Floats, points: Floats, law: Gaussian) -> Floats:
     return w1_to_normal(directions @ points.T, deviations(directions, law))
-
-
-def _leading_axes(scores: Floats, count: int) -> Floats:
-    """The unit vectors of the `count` coordinates with the highest scores."""
-    return np.asarray(np.argsort(-scores)[:count, None] == np.arange(len(scores)), dtype=float)
 
 
 @dataclass(frozen=True)
@@ -45,7 +37,7 @@ class SlicedW1:
     directions: int = 64
 
     def __post_init__(self) -> None:
-        _require_within("sliced-w1's directions", self.directions, 1, 4096)
+        require_within("sliced-w1's directions", self.directions, 1, 4096)
 
     def distance(self, points: Floats, law: Gaussian, rng: Generator) -> float:
         directions = random_directions(points.shape[1], self.directions, rng)
@@ -70,13 +62,13 @@ class MaxSlicedW1:
         if points.shape[1] == 1:
             return float(_w1_along(np.ones((1, 1)), points, law)[0])
         half = len(points) // 2
-        return float(_w1_along(_worst_direction(points[:half], law), points[half:], law)[0])
+        return float(_w1_along(worst_direction(points[:half], law), points[half:], law)[0])
 
     def sketch(self, pilot: Floats, law: Gaussian, rng: Generator) -> "_Halves":
         # The pilot alone is too small to find a gap that the whole sample can show.
-        widest = _leading_axes(np.diag(law.covariance), 8)
+        widest = leading_axes(np.diag(law.covariance), 8)
         random = random_directions(pilot.shape[1], 24, rng)
-        candidates = np.vstack([_worst_direction(pilot, law), widest, random])
+        candidates = np.vstack([worst_direction(pilot, law), widest, random])
         return _Halves(Histograms.around(pilot, candidates, law, lambda w1, _: float(w1.max())))
 
 
@@ -94,30 +86,6 @@ class _Halves:
         return float(measuring[choosing.argmax()])
 
 
-def _worst_direction(points: Floats, law: Gaussian) -> Floats:
-    """The best of the mean and the most mismatched axes, improved by gradient ascent."""
-    mismatch = np.abs(points.std(axis=0) - np.sqrt(np.diag(law.covariance)))
-    directions = np.vstack([_leading_axes(mismatch, 8), points.mean(axis=0) + 1e-100])
-    quantiles = normal_cells(len(points))[1]
-    best, best_distance = directions[:1], -1.0
-    for _ in range(8):
-        directions = directions / np.abs(directions).max(axis=1, keepdims=True)
-        directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-        projected, sigma = directions @ points.T, deviations(directions, law)
-        partners = np.empty_like(projected)
-        np.put_along_axis(partners, projected.argsort(axis=1), quantiles, axis=1)
-        gaps = projected - sigma[:, None] * partners
-        distances, signs = np.abs(gaps).mean(axis=1), np.sign(gaps) / len(points)
-        if distances.max() > best_distance:
-            best, best_distance = directions[[distances.argmax()]], distances.max()
-        widening = (signs * partners).sum(axis=1) / np.maximum(sigma, 1e-100)
-        gradients = signs @ points - widening[:, None] * (directions @ law.covariance)
-        directions = ((distances[:, None] + 1e-100) * directions + gradients)[
-            np.argsort(-distances)[:3]
-        ]
-    return best
-
-
 @dataclass(frozen=True)
 class Kolmogorov:
     """The largest sup|F̂ − F| over the axes and random directions in which the law has spread.
@@ -130,11 +98,11 @@ class Kolmogorov:
     unitless: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        _require_within("kolmogorov's directions", self.directions, 1, 4096)
+        require_within("kolmogorov's directions", self.directions, 1, 4096)
 
     def _directions(self, law: Gaussian, rng: Generator) -> Floats:
         variances = np.diag(law.covariance)
-        axes = _leading_axes(variances, self.directions)
+        axes = leading_axes(variances, self.directions)
         every = np.vstack([axes, random_directions(len(variances), self.directions, rng)])
         sigma = deviations(every, law)
         return np.asarray(every[sigma >= 1e-7 * sigma.max()])
@@ -178,7 +146,65 @@ class _Moments:
     def distance(self, total: Floats) -> float:
         count, shift = total[0, 0], total[0, 1:] / total[0, 0]
         covariance = (total[1:, 1:] - count * np.outer(shift, shift)) / (count - 1)
-        return math.hypot(*(self.centre + shift), rlclt.bures(covariance, self.law.root))
+        return math.hypot(*(self.centre + shift), _bures_of_sample(covariance, self.law))
+
+
+def _bures_of_sample(covariance: Floats, law: Gaussian) -> float:
+    """By traces where that is accurate, since it takes a sixth of the time."""
+    size = float(np.trace(covariance) + np.trace(law.covariance))
+    if len(covariance) > 32:
+        shared = np.sqrt(np.linalg.eigvalsh(law.root @ covariance @ law.root).clip(0)).sum()
+        if (squared := size - 2 * float(shared)) > 1e-4 * size:
+            return math.sqrt(squared)
+    return rlclt.bures(covariance, law.root)
+
+
+@dataclass(frozen=True)
+class WhitenedW1:
+    """`max-sliced-w1` after whitening by the law, so in standard deviations of the law.
+
+    A gap counts as much in a state with little noise as in one with much. Directions in which
+    the law has no spread at all are left out.
+
+    >>> round(rlclt.distance(np.full((10, 1), 600.0), [[4.0]], "whitened-w1").value)
+    300
+    """
+
+    unit: ClassVar[str] = "deviations"
+    raw: ClassVar[MaxSlicedW1 | Bures] = MaxSlicedW1()
+
+    def distance(self, points: Floats, law: Gaussian, rng: Generator) -> float:
+        matrix, standard = whitening(law)
+        return self.raw.distance(points @ matrix, standard, rng) if matrix.size else 0.0
+
+    def sketch(self, pilot: Floats, law: Gaussian, rng: Generator) -> "_WhitenedSketch":
+        matrix, standard = whitening(law)
+        inner = self.raw.sketch(pilot @ matrix, standard, rng) if matrix.size else None
+        return _WhitenedSketch(matrix, inner)
+
+
+@dataclass(frozen=True)
+class WhitenedBures(WhitenedW1):
+    """`bures` after whitening by the law.
+
+    >>> round(rlclt.distance(np.full((10, 1), 3.0), [[16.0]], "whitened-bures").value, 9)
+    1.25
+    """
+
+    raw: ClassVar[MaxSlicedW1 | Bures] = Bures()
+
+
+@dataclass(frozen=True, eq=False)
+class _WhitenedSketch:
+    matrix: Floats
+    inner: rlclt.Sketch | None
+    """None for a law with no spread."""
+
+    def summary(self, points: Floats) -> Floats:
+        return self.inner.summary(points @ self.matrix) if self.inner else np.zeros(1)
+
+    def distance(self, total: Floats) -> float:
+        return self.inner.distance(total) if self.inner else 0.0
 
 
 @dataclass(frozen=True)
@@ -196,7 +222,7 @@ class W1:
     resamples: ClassVar[int] = 16
 
     def __post_init__(self) -> None:
-        _require_within("The number of points to transport", self.points, 4, 8192)
+        require_within("The number of points to transport", self.points, 4, 8192)
 
     def max_points(self, dimension: int) -> int | None:
         return None if dimension == 1 else self.points
@@ -249,4 +275,10 @@ def rlclt_metrics() -> dict[str, type]:
         "max-sliced-w1": MaxSlicedW1,
         "kolmogorov": Kolmogorov,
         "bures": Bures,
+        "whitened-w1": WhitenedW1,
+        "whitened-bures": WhitenedBures,
+        "half-space": HalfSpace,
+        "ball": Ball,
+        "convex": Convex,
+        "energy": Energy,
     }

@@ -65,6 +65,17 @@ def kolmogorov_to_normal(projected: Floats, sigma: Floats) -> Floats:
     return np.asarray(np.where(sigma > 0, np.abs(gaps).max(axis=1) + 0.5 / count, at_zero))
 
 
+def energy_to_normal(projected: Floats, sigma: Floats) -> Floats:
+    """2E|X − Y| − E|X − X′| − E|Y − Y′| between each row's points and N(0, sigma²)."""
+    count, spread = projected.shape[1], sigma[:, None]
+    ordered = np.sort(projected, axis=1)
+    with np.errstate(over="ignore"):
+        bell = _density(ordered / np.maximum(spread, 1e-300))
+    between = (ordered * (2 * _normal_cdf(ordered, sigma) - 1) + 2 * spread * bell).mean(axis=1)
+    within = ordered @ (2 * np.arange(count) + 1 - count) * 2 / count**2
+    return np.asarray(2 * between - within - 2 * sigma / np.sqrt(np.pi))
+
+
 def _normal_cdf(x: Floats, sigma: Floats) -> Floats:
     with np.errstate(over="ignore"):
         return np.asarray(special.ndtr(x / np.maximum(sigma[:, None], 1e-300)))

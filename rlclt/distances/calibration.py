@@ -1,47 +1,171 @@
-"""Whether the limit's intervals can be trusted at the last checkpoint, and if not, why."""
+"""Whether measured coverages show that 95% intervals hold, show that they fail, or show neither.
+
+Holding needs evidence: every state's own 95% interval for its coverage lies within 91% to 99%.
+One bad state is enough to fail that test, so it needs no correction for the number of states.
+Failing needs evidence too: some state lies outside 93% to 97%, allowing for how many were tried.
+"""
 
 import math
+from dataclasses import dataclass
+from enum import StrEnum
 
 import numpy as np
 from scipy import special
 
 from rlclt.base.normal import LEVEL
 from rlclt.base.status import Status
-from rlclt.base.types import Floats
+from rlclt.base.types import Bools, Floats
 from rlclt.distances.comparison import Comparison
 
 TOLERANCE = 0.02
-FEWEST_TO_CERTIFY = 100
+"""A coverage that is shown to be further than this from 95% fails."""
+MARGIN = 0.04
+"""A coverage must be shown to be closer than this to 95%."""
+
+_POWER = 0.95
+# Round numbers of replicates, each about a tenth more than the last.
+_COUNTS = sorted({int(float(f"{100 * 1.1**power:.2g}")) for power in range(60)})
 
 
-def allowance(replicates: int) -> float:
-    """Two points, and two standard errors of a measured coverage."""
-    return TOLERANCE + 2 * math.sqrt(LEVEL * (1 - LEVEL) / replicates)
+class Outcome(StrEnum):
+    HOLDS = "holds"
+    FAILS = "fails"
+    FAILS_BY_FORECAST = "fails-by-forecast"
+    """The sample alone would pass, but an exact forecast that it does not contradict fails."""
+    UNDECIDED = "undecided"
 
 
-def status_of(comparison: Comparison) -> Status:
-    """`calibrated`, `too-early` or `converging`, for a comparison with a limit that has spread."""
-    gaps = np.abs(comparison.coverage[-1] - LEVEL)
-    failing = gaps > allowance(comparison.replicates)
-    if not failing.any():
-        return (
-            Status.CALIBRATED if comparison.replicates >= FEWEST_TO_CERTIFY else Status.CONVERGING
-        )
-    bias, ratio = np.abs(comparison.bias[-1]), comparison.variance_ratio[-1]
-    # Bias dominates if it is a whole deviation, or adds more squared error than the variance's gap.
-    large = (bias >= 1) | ((bias >= 0.3) & (bias**2 >= np.abs(ratio - 1)))
-    return (
-        Status.TOO_EARLY
-        if (failing & large & _bias_is_real(comparison)).any()
-        else Status.CONVERGING
-    )
+@dataclass(frozen=True)
+class CoverageFinding:
+    """The outcome, and the state that decides it."""
+
+    outcome: Outcome
+    state: int
+    coverage: float
+    low: float
+    high: float
+    """`low` to `high` is the interval that the outcome rests on."""
+    replicates_needed: int | None = None
+    """Where undecided: how many replicates give another outcome, whatever the coverages are."""
 
 
-def _bias_is_real(comparison: Comparison) -> np.ndarray:
-    errors = np.sqrt(comparison.variance[-1] / comparison.replicates)
-    return np.asarray(
-        np.abs(comparison.mean[-1]) > critical(len(errors), comparison.replicates) * errors
-    )
+def coverage_interval(shares: Floats, replicates: int, states: int = 1) -> tuple[Floats, Floats]:
+    """Clopper and Pearson's exact 95% intervals, widened to hold for `states` states at once.
+
+    >>> np.round(coverage_interval(np.array([0.95]), 100), 3).ravel()
+    array([0.887, 0.984])
+    """
+    hits, tail = np.round(shares * replicates), (1 - LEVEL) / (2 * states)
+    low = special.betaincinv(np.maximum(hits, 1), replicates - hits + 1, tail)
+    high = special.betaincinv(hits + 1, np.maximum(replicates - hits, 1), 1 - tail)
+    return np.where(hits == 0, 0, low), np.where(hits == replicates, 1, high)
+
+
+def judge_coverage(
+    shares: Floats,
+    replicates: int,
+    forecast: Floats | None = None,
+    ties: Floats | None = None,
+) -> CoverageFinding:
+    """Judge one coverage for each state; NaN marks a state that has no interval.
+
+    `forecast` has the coverages that an exact forecast expects. Of states with equal coverage,
+    the one with the highest score in `ties` is named.
+    """
+    judged = np.isfinite(shares)
+    states, gaps = int(judged.sum()), np.abs(shares - LEVEL)
+    alone, together = (coverage_interval(shares, replicates, count) for count in (1, states))
+    gaps = gaps if ties is None else gaps + 1e-9 * np.nan_to_num(ties)
+
+    def worst(
+        outcome: Outcome, among: Bools, ends: tuple[Floats, Floats], by: Floats = gaps
+    ) -> CoverageFinding:
+        state = int(np.where(among, by, -1).argmax())
+        needed = replicates_to_settle(states) if outcome is Outcome.UNDECIDED else None
+        low, high = (float(end[state]) for end in ends)
+        return CoverageFinding(outcome, state, float(shares[state]), low, high, needed)
+
+    if (failing := _shown_outside(*together)).any():
+        return worst(Outcome.FAILS, failing, alone)
+    if (unproven := judged & ~_shown_inside(*alone)).any():
+        return worst(Outcome.UNDECIDED, unproven, together)
+    if forecast is not None:
+        expected_gaps = np.abs(forecast - LEVEL)
+        credible = (together[0] <= forecast) & (forecast <= together[1])
+        if (failing := credible & (expected_gaps > TOLERANCE)).any():
+            return worst(Outcome.FAILS_BY_FORECAST, failing, together, expected_gaps)
+    return worst(Outcome.HOLDS, judged, alone)
+
+
+def shown_to_fail(shares: Floats, replicates: int) -> bool:
+    """Whether any of these coverages is shown to lie outside 93% to 97%."""
+    states = max(int(np.isfinite(shares).sum()), 1)
+    return bool(_shown_outside(*coverage_interval(shares, replicates, states)).any())
+
+
+def _shown_inside(low: Floats, high: Floats) -> Bools:
+    return (low >= LEVEL - MARGIN) & (high <= LEVEL + MARGIN)
+
+
+def _shown_outside(low: Floats, high: Floats) -> Bools:
+    return (high < LEVEL - TOLERANCE) | (low > LEVEL + TOLERANCE)
+
+
+def replicates_to_certify(states: int) -> int:
+    """How many replicates pass honest intervals 19 times in 20.
+
+    >>> replicates_to_certify(5), replicates_to_certify(400)
+    (740, 1300)
+    """
+
+    def chance_to_miss(replicates: int) -> float:
+        hits = np.arange(replicates + 1)
+        passing = hits[_shown_inside(*coverage_interval(hits / replicates, replicates))]
+        if not len(passing):
+            return 1.0
+        below = special.bdtr(passing[0] - 1, replicates, LEVEL)
+        return float(below + special.bdtrc(passing[-1], replicates, LEVEL))
+
+    return next(count for count in _COUNTS if states * chance_to_miss(count) <= 1 - _POWER)
+
+
+def replicates_to_settle(states: int) -> int:
+    """How many replicates leave no coverage undecided.
+
+    >>> replicates_to_settle(5), replicates_to_settle(400)
+    (4100, 6600)
+    """
+
+    def settles(replicates: int) -> bool:
+        # An undecided coverage lies between the two bands, give or take its sampling error.
+        shares = np.arange(math.floor(0.9 * replicates), replicates + 1) / replicates
+        inside = _shown_inside(*coverage_interval(shares, replicates))
+        return bool((inside | _shown_outside(*coverage_interval(shares, replicates, states))).all())
+
+    return next(count for count in _COUNTS if count > 1_000 and settles(count))
+
+
+def judge_last(comparison: Comparison, forecast: Floats | None = None) -> CoverageFinding:
+    """The finding at the last checkpoint, for a comparison with a limit that has spread."""
+    most_biased = np.log1p(np.abs(comparison.bias[-1]))
+    return judge_coverage(comparison.coverage[-1], comparison.replicates, forecast, most_biased)
+
+
+def status_of(comparison: Comparison, finding: CoverageFinding) -> Status:
+    """`calibrated`, `inconclusive`, `too-early` or `converging`."""
+    if finding.outcome is Outcome.HOLDS:
+        return Status.CALIBRATED
+    if finding.outcome is Outcome.UNDECIDED:
+        return Status.INCONCLUSIVE
+    return Status.TOO_EARLY if _bias_dominates(comparison, finding.state) else Status.CONVERGING
+
+
+def _bias_dominates(comparison: Comparison, state: int) -> bool:
+    """Whether the bias is a whole deviation, or adds more squared error than the variance's gap."""
+    bias, ratio = abs(comparison.bias[-1, state]), comparison.variance_ratio[-1, state]
+    error = math.sqrt(ratio / comparison.replicates)
+    real = bias > critical(comparison.mean.shape[1], comparison.replicates) * error
+    return bool(real and (bias >= 1 or (bias >= 0.3 and bias**2 >= abs(ratio - 1))))
 
 
 def critical(tests: int, replicates: int, chance: float = 0.01) -> float:

@@ -14,8 +14,9 @@ from rlclt.base.linalg import row_variances
 from rlclt.base.normal import LEVEL, Z
 from rlclt.base.types import Floats, Ints, Matrix
 from rlclt.distances.clouds import Cloud
-from rlclt.distances.measuring import FEWEST_POINTS, Distance, Gauge, best_fit
+from rlclt.distances.measuring import FEWEST_POINTS, Distance, DistanceEstimator, best_fit
 from rlclt.distances.rates import NoRate, Rate, fit_rate
+from rlclt.distances.units import Unit, unit_of
 from rlclt.hooks import defaults
 from rlclt.hooks.plugin import Plugin
 from rlclt.hooks.protocols import Gaussian
@@ -29,6 +30,7 @@ class Curve:
 
     distances: list[Distance | None]
     rate: Rate | NoRate
+    unit: Unit
 
     def column(self, field: str) -> Floats:
         return np.array([getattr(found, field) if found else np.nan for found in self.distances])
@@ -64,6 +66,10 @@ class Comparison:
         fallback = spread / (1 + spread.max()) - 1
         return np.asarray(np.where(np.isnan(gaps), fallback, gaps).argmax(axis=1))
 
+    def of_worst(self, values: Floats) -> Floats:
+        """The entry of (checkpoints, readouts) `values` that is each checkpoint's worst."""
+        return values[np.arange(len(values)), self.worst]
+
 
 def resolve_metrics(metrics: Any, dimension: int) -> dict[str, Plugin]:
     """The metrics by the name that a result files them under."""
@@ -91,18 +97,20 @@ def compare_clouds(
     curves = {}
     with threadpool_limits(1), progress.task("Measuring", len(metrics) * len(clouds)) as advance:
         for name, metric in metrics.items():
-            gauge = law and Gauge(metric, law, replicates, seed, plausible=plausible)
+            estimator = law and DistanceEstimator(
+                metric, law, replicates, seed, plausible=plausible
+            )
             distances: list[Distance | None] = []
             for cloud in clouds:
                 if cloud is not None and law is None:
                     cloud, own = best_fit(cloud)
-                    gauge = Gauge(metric, own, replicates, seed, fitted=True)
-                distances.append(gauge.measure(cloud) if gauge and cloud else None)
+                    estimator = DistanceEstimator(metric, own, replicates, seed, fitted=True)
+                distances.append(estimator.measure(cloud) if estimator and cloud else None)
                 advance(1)
             rate = fit_rate(checkpoints, distances, settled_from)
             if law is None:
                 rate = NoRate("there is no known limit to converge to")
-            curves[name] = Curve(distances, rate)
+            curves[name] = Curve(distances, rate, unit_of(metric))
     mean, spread, coverage = summaries
     return Comparison(checkpoints, replicates, law, curves, mean, spread, coverage, variance)
 

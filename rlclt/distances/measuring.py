@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rlclt.base import text
 from rlclt.base.checks import as_floats, as_seed
@@ -16,15 +17,22 @@ from rlclt.base.linalg import psd_root, symmetric
 from rlclt.base.normal import student
 from rlclt.base.types import Floats, Seed
 from rlclt.distances.clouds import Cloud
+from rlclt.distances.units import Unit, unit_of
 from rlclt.hooks import defaults
 from rlclt.hooks.plugin import Plugin
-from rlclt.hooks.protocols import Gaussian
+from rlclt.hooks.protocols import Gaussian, Metric
 
 FEWEST_POINTS = 4
 
 _RESAMPLES = 48
 _WHOLE_POINTS, _WHOLE_ENTRIES = 2**15, 2**23
 _PILOT, _GROUPS = 4096, 24
+_OWN_STREAMS = 0x726C636C
+
+
+def _stream(seed: int, *key: int) -> np.random.Generator:
+    """Random numbers that no user draws by accident, as `default_rng(seed)` would be."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(_OWN_STREAMS, *key)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,6 +51,7 @@ class Distance:
     points: int
     """How many points were used."""
     resampled: Floats
+    """The same statistic on resamples of the points."""
 
     def __repr__(self) -> str:
         interval = text.with_interval(self.value, self.low, self.high)
@@ -50,9 +59,21 @@ class Distance:
 
 
 def distance(
-    points: Any, covariance: Any, metric: Any = defaults.DISTANCE, seed: Seed = 0
+    points: ArrayLike,
+    covariance: ArrayLike,
+    metric: str | Metric | Plugin = defaults.DISTANCE,
+    seed: Seed = 0,
 ) -> Distance:
-    """How far (M, d) independent points, as given, are from N(0, covariance).
+    """How far independent points, as given, are from N(0, covariance).
+
+    Args:
+        points: (M, d), or (M,) in one dimension.
+        covariance: (d, d). It may be singular.
+        metric: A spec such as "w1:points=1024", or a plugin's instance.
+        seed: For the resamples, the floor and the metric's own random choices.
+
+    Returns:
+        The distance, with its 95% interval and its floor.
 
     >>> points = np.random.default_rng(0).normal(1, 1, size=(1000, 1))
     >>> found = distance(points, [[1.0]])
@@ -65,8 +86,10 @@ def distance(
         raise RlcltError(f"points must be (M, d) with M ≥ {FEWEST_POINTS}, not {cloud.shape}.")
     law, key = gaussian(covariance, cloud.shape[1]), as_seed(seed)
     # Halves and subsamples are fair only in random order, and the points may come sorted.
-    shuffled = np.random.default_rng([key, 9]).permutation(cloud)
-    return Gauge(Plugin.resolve("metric", metric), law, len(cloud), key).measure(Cloud.of(shuffled))
+    shuffled = _stream(key, 9).permutation(cloud)
+    return DistanceEstimator(Plugin.resolve("metric", metric), law, len(cloud), key).measure(
+        Cloud.of(shuffled)
+    )
 
 
 def gaussian(covariance: Any, dimension: int) -> Gaussian:
@@ -80,7 +103,7 @@ def gaussian(covariance: Any, dimension: int) -> Gaussian:
 
 
 @dataclass(frozen=True, eq=False)
-class Gauge:
+class DistanceEstimator:
     """One metric against one law, for clouds of one size.
 
     Every cloud gets the same resamples, so clouds that share trajectories can be compared.
@@ -119,7 +142,7 @@ class Gauge:
         return max(min(usual, int(self.metric.declared("resamples") or usual)), 4)
 
     def _rng(self, *stream: int) -> np.random.Generator:
-        return np.random.default_rng([self.seed, *stream])
+        return _stream(self.seed, *stream)
 
     def measure(self, cloud: Cloud) -> Distance:
         if self._sketched:
@@ -132,8 +155,9 @@ class Gauge:
                 [self._call(self._resample(points, i), self.law, i) for i in draws]
             )
         reach = student(len(resampled)) * resampled.std(ddof=1)
-        high = min(value + reach, 1.0 if self.metric.declared("unitless") else math.inf)
-        low = max(value - reach - self.floor, 0.0)
+        high = min(value + reach, 1.0 if unit_of(self.metric) is Unit.PROBABILITY else math.inf)
+        # An unbiased metric falls below zero by chance, and so does its floor.
+        low = max(value - reach - max(self.floor, 0.0), 0.0 if value >= 0 else -math.inf)
         return Distance(value, float(low), float(high), self.floor, self._used, resampled)
 
     def _resample(self, points: Floats, draw: int) -> Floats:
@@ -147,8 +171,8 @@ class Gauge:
     def _checked(self, value: Any) -> float:
         if np.ndim(value) or not isinstance(value, int | float | np.number | np.ndarray):
             raise self.metric.fault(f"must return one number, not {type(value).__name__}")
-        if not 0 <= value < math.inf:
-            raise self.metric.fault(f"returned {value}; a distance is finite and not negative")
+        if not math.isfinite(value):
+            raise self.metric.fault(f"returned {value}; a distance is finite")
         return float(value)
 
     def _by_sketch(self, cloud: Cloud, law: Gaussian, resamples: int) -> tuple[float, Floats]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from rlclt.base import text
 from rlclt.base.normal import student
+from rlclt.base.records import Record
 from rlclt.base.types import Floats, Ints
 from rlclt.distances.measuring import Distance
 
@@ -16,8 +17,8 @@ _FEWEST = 3
 _SLIGHT_BEND = 0.05
 
 
-@dataclass(frozen=True)
-class Rate:
+@dataclass(frozen=True, eq=False)
+class Rate(Record):
     """distance ∝ n^slope from n = `first` to n = `last`, with a 95% interval."""
 
     slope: float
@@ -54,8 +55,9 @@ def fit_rate(
     if len(measured) < _FEWEST:
         return NoRate(f"it takes at least {_FEWEST} checkpoints")
     values = np.array([distance.value for distance in measured])
-    floors = np.array([distance.floor for distance in measured])
-    clear = values > CLEAR_OF_FLOOR * floors
+    floors = np.abs([distance.floor for distance in measured])
+    # An unbiased metric has no floor to speak of, so its interval must be clear of zero too.
+    clear = (values > CLEAR_OF_FLOOR * floors) & np.array([each.low > 0 for each in measured])
     settled = int(np.searchsorted(checkpoints, settled_from))
     first = settled + int(values[settled:].argmax()) if settled < len(values) else settled
     stop = first + int(np.append(clear[first:], False).argmin())

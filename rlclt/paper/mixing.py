@@ -6,14 +6,15 @@ import numpy as np
 
 from rlclt.base import limits
 from rlclt.base.errors import RlcltError
+from rlclt.base.records import Record
 from rlclt.sources.chain import Chain
 
 MAX_MIXING_STATES = 600
 _MOST_PRODUCTS = 20_000
 
 
-@dataclass(frozen=True)
-class Mixing:
+@dataclass(frozen=True, eq=False)
+class Mixing(Record):
     """From any state, the total variation from π after n steps is at most k1·rho^n."""
 
     k1: float

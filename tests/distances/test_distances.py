@@ -110,7 +110,7 @@ def _planted(shift):
 
 def test_the_limit_itself_has_no_rate():
     result = _planted(np.zeros_like)
-    assert [metric["rate"] for metric in result.metrics.values()] == [None] * 3
+    assert [metric["rate"] for metric in result.metrics.values()] == [None] * 4
     assert result.verdict.status == "calibrated"
 
 

@@ -3,9 +3,9 @@
 import dataclasses
 import functools
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from rlclt.base import text
@@ -19,33 +19,49 @@ from rlclt.paper.lattice import lattice_laws
 from rlclt.paper.martingales import ChainMartingale, chain_martingale, rewards_by_transition
 from rlclt.paper.mixing import mixing_constants
 from rlclt.paper.stein import martingale_bound
+from rlclt.problems.choices import CheckpointsLike, Executor, MetricsLike, StartLike
 from rlclt.problems.plan import Plan
 from rlclt.problems.problem import Problem
 from rlclt.problems.recursion import Recursion, Term
 from rlclt.reports.document import Table
 from rlclt.sources.chain import Chain
-from rlclt.studies.common.untyped import Result
-from rlclt.studies.paper.clt_results import CHECKPOINTS, REPLICATES, SumStudy
+from rlclt.studies.paper.clt_results import CHECKPOINTS, REPLICATES, Bounds, CltResult, SumStudy
 
 _QUICK_LATTICE_WORK = 2e9
 
 
 def chain_clt(
     chain: Chain,
-    rewards: Any = None,
-    checkpoints: Any = CHECKPOINTS,
+    rewards: ArrayLike | None = None,
+    checkpoints: CheckpointsLike = CHECKPOINTS,
     replicates: int = REPLICATES,
     seed: Seed = 0,
     *,
-    start: Any = None,
-    metrics: Any = None,
+    start: StartLike | None = None,
+    metrics: MetricsLike | None = None,
     threads: int | None = None,
-    executor: Any = None,
-) -> Result:
-    """How far U_n = Σ (r − r̄)/√n is from N(0, Σ∞). `rewards` is by state or by transition.
+    executor: Executor | None = None,
+) -> CltResult:
+    """How far U_n = Σ (r − r̄)/√n is from N(0, Σ∞) on a finite chain (Srikant, Theorem 2).
 
-    The result also has `poisson`, `mixing`, Theorem 1's `bounds` and, for a scalar reward on a
-    lattice, `exact_w1`.
+    Args:
+        chain: The chain.
+        rewards: Numbers or vectors, by state or by transition. By default, the chain's own.
+        checkpoints: The n at which to look.
+        replicates: How many independent sums.
+        seed: For the walks and the distances.
+        start: The first state, a distribution, or "stationary".
+        metrics: One distance or several. The first is the headline.
+        threads: How many to use, by default one for each core.
+        executor: A `concurrent.futures` executor or a Dask client, in place of threads.
+
+    Returns:
+        The distances, with `poisson`, `mixing`, Theorem 1's `bounds` and, for a scalar reward on
+        a lattice, `exact_w1`.
+
+    >>> coin = Chain.from_matrix([[0.5, 0.5], [0.5, 0.5]], rewards=[-1, 1])
+    >>> chain_clt(coin, checkpoints=[16], replicates=64, metrics="w1").sigma
+    array([[1.]])
     """
     martingale = chain_martingale(chain, rewards)
     study = SumStudy.of(chain.model.origin.name, checkpoints, replicates, seed, metrics)
@@ -61,28 +77,26 @@ def chain_clt(
         Cloud(functools.partial(scaled, i), study.replicates, problem.dimension)
         for i in range(len(points))
     ]
-    result, notices = study.result(clouds, martingale.covariance), list(chain.notices)
-    data: dict[str, Any] = {
-        "mean": martingale.mean,
-        "poisson": martingale.poisson,
-        "mixing": None,
-        "exact_w1": None,
-    }
-    data["bounds"] = _bounds(martingale, points, start) if martingale.covariance.any() else None
+    result = study.result(clouds, martingale.covariance)
+    notices, mixing, exact = [*result.notices, *chain.notices], None, None
     try:
-        data["mixing"] = dataclasses.asdict(mixing_constants(chain))
+        mixing = mixing_constants(chain)
     except RlcltError as error:
         notices.append(f"There are no mixing constants. {error}")
     with suppress(RlcltError):
         laws = lattice_laws(chain, points, rewards, start=start, most_work=_QUICK_LATTICE_WORK)
-        data["exact_w1"] = np.array([law.w1 for law in laws])
-        data["beside"] = {**result.data["beside"], "exact W₁": data["exact_w1"]}
-    return dataclasses.replace(
+        exact = np.array([law.w1 for law in laws])
+    result = dataclasses.replace(
         result,
-        data={**result.data, **data},
-        tables=[*result.tables, *_exact_tables(points, data)],
-        notices=result.notices + notices,
+        notices=notices,
+        beside=result.beside | ({} if exact is None else {"exact W₁": exact}),
+        mean=martingale.mean,
+        poisson=martingale.poisson,
+        mixing=mixing,
+        exact_w1=exact,
+        bounds=_bounds(martingale, points, start) if martingale.covariance.any() else None,
     )
+    return dataclasses.replace(result, tables=[*result.tables, *_exact_tables(result)])
 
 
 def _summing(chain: Chain, centred: Floats) -> Problem:
@@ -94,26 +108,25 @@ def _summing(chain: Chain, centred: Floats) -> Problem:
     return Problem.from_recursion(chain, Recursion(identity, terms, identity, 0.0))
 
 
-def _bounds(martingale: ChainMartingale, points: Ints, start: Any) -> dict[str, Floats]:
+def _bounds(martingale: ChainMartingale, points: Ints, start: StartLike | None) -> Bounds:
     moments, boundary = martingale.moments(start), martingale.boundary / np.sqrt(points)
     bounds = [martingale_bound(moments, n) for n in points.tolist()]
-    return {
-        name: boundary + [getattr(bound, name) for bound in bounds] for name in ("printed", "safe")
-    }
+    return Bounds(boundary + [b.printed for b in bounds], boundary + [b.safe for b in bounds])
 
 
-def _exact_tables(points: Ints, data: dict[str, Any]) -> list[Table]:
+def _exact_tables(result: CltResult) -> list[Table]:
+    points = result.checkpoints
     columns = {"n": [text.count(n) for n in points]}
-    if (exact := data["exact_w1"]) is not None:
+    if (exact := result.exact_w1) is not None:
         columns["exact W₁"] = [f"{value:.4g}" for value in exact]
         columns["its slope"] = [
             text.to_error(slope, 0.004) for slope in local_slopes(points, exact)
         ]
     note = ""
-    if bounds := data["bounds"]:
-        columns["Theorem 1 as printed"] = [f"{value:.3g}" for value in bounds["printed"]]
-        columns["safe bound"] = [f"{value:.3g}" for value in bounds["safe"]]
+    if bounds := result.bounds:
+        columns["Theorem 1 as printed"] = [f"{value:.3g}" for value in bounds.printed]
+        columns["safe bound"] = [f"{value:.3g}" for value in bounds.safe]
         note = "Both include 2·max‖V‖/√n. Only the safe one is a guarantee."
-    if mixing := data["mixing"]:
-        note += f" The chain mixes with K₁ = {mixing['k1']:.3g} and ρ = {mixing['rho']:.6g}."
+    if mixing := result.mixing:
+        note += f" The chain mixes with K₁ = {mixing.k1:.3g} and ρ = {mixing.rho:.6g}."
     return [Table.of("Without sampling", columns, note.strip())] if len(columns) > 1 else []

@@ -1,13 +1,15 @@
 """Scaled sums against N(0, Σ∞), as a result with the main job's metrics, rates and figures."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rlclt.base import text
 from rlclt.base.checks import as_count, as_seed
+from rlclt.base.records import Record
 from rlclt.base.status import Status
 from rlclt.base.types import Floats, Ints, Seed
 from rlclt.distances import calibration
@@ -16,34 +18,98 @@ from rlclt.distances.comparison import Comparison, compare_clouds, require_enoug
 from rlclt.distances.measuring import gaussian
 from rlclt.exact.references import LimitKind, Reference
 from rlclt.hooks.protocols import Gaussian
+from rlclt.paper.mixing import Mixing
+from rlclt.problems.choices import CheckpointsLike, MetricsLike
 from rlclt.problems.plan import as_checkpoints
 from rlclt.reports.document import Verdict
-from rlclt.studies.common import measured
-from rlclt.studies.common.untyped import Result
+from rlclt.studies.common import measured_tables
+from rlclt.studies.common.measured import MeasuredResult, measured_fields
+
+if TYPE_CHECKING:
+    from rlclt.reports.figures.style import Drawing
 
 CHECKPOINTS = tuple(2**power for power in range(2, 12))
 REPLICATES = 16_384
 
 
 @dataclass(frozen=True, eq=False)
+class Bounds(Record):
+    """Theorem 1's expressions for W₁ at each checkpoint, with the chain's boundary term."""
+
+    printed: Floats
+    safe: Floats
+    """Only this one is a guarantee."""
+
+
+@dataclass(frozen=True, eq=False)
+class Drift(Record):
+    """The fields of `check_drift`'s evidence."""
+
+    rate: float
+    constant: float
+    probes: int
+    largest: float
+    reward_ratio: float
+    supported: bool
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class CltResult(MeasuredResult):
+    """A sum over √n against N(0, Σ∞). Its "states" are the sum's coordinates."""
+
+    kind: ClassVar[str] = "clt"
+
+    sigma: Floats
+    """Σ∞."""
+    beside: dict[str, Floats]
+    """Curves that the figure of distances adds, by their labels."""
+    mean: Floats | None = None
+    """The reward's stationary mean r̄; None for a martingale."""
+    poisson: Floats | None = None
+    """For a finite chain: the solution of Poisson's equation, as (states, d)."""
+    mixing: Mixing | None = None
+    """For a finite chain that is aperiodic and small enough: K₁ and ρ."""
+    exact_w1: Floats | None = None
+    """For a finite chain's scalar reward on a lattice: W₁ with no sampling."""
+    bounds: Bounds | None = None
+    """For a finite chain with noise."""
+    sigma_error: Floats | None = None
+    """For a general chain whose Σ∞ was estimated: the standard error of each entry."""
+    drift: Drift | None = None
+    """For a general chain with a Lyapunov function."""
+
+    def drawings(self) -> "Mapping[str, Drawing]":
+        from rlclt.reports.figures import comparisons
+
+        return comparisons.DRAWINGS
+
+
+@dataclass(frozen=True, eq=False)
 class SumStudy:
+    """The checked arguments that the three central limit theorems share."""
+
     name: str
     checkpoints: Ints
     replicates: int
     seed: int
-    metrics: Any
+    metrics: MetricsLike | None
 
     @classmethod
     def of(
-        cls, name: str, checkpoints: Any, replicates: int, seed: Seed, metrics: Any
+        cls,
+        name: str,
+        checkpoints: CheckpointsLike,
+        replicates: int,
+        seed: Seed,
+        metrics: MetricsLike | None,
     ) -> "SumStudy":
         require_enough(as_count(replicates, "replicates"))
         resolve_metrics(metrics, 1)  # a misspelt name is refused before the long part
         return cls(name, as_checkpoints(checkpoints), int(replicates), as_seed(seed), metrics)
 
     def result(
-        self, clouds: Sequence[Cloud], covariance: Any, plausible: Sequence[Gaussian] = ()
-    ) -> Result:
+        self, clouds: Sequence[Cloud], covariance: ArrayLike, plausible: Sequence[Gaussian] = ()
+    ) -> CltResult:
         """`clouds` hold the sums over √n. The figure's guide is the paper's log n/√n."""
         points, dimension = self.checkpoints, clouds[0].dimension
         law, readout = gaussian(covariance, dimension), np.eye(dimension)
@@ -52,7 +118,7 @@ class SumStudy:
             points, clouds, self.replicates, law, readout, metrics, self.seed, 0, plausible
         )
         reference = Reference(np.sqrt(points), law.covariance, LimitKind.SUM)
-        data, arrays = measured.data_of(
+        fields, arrays = measured_fields(
             comparison, reference, clouds, readout, "coordinate {}".format
         )
         lead = next(iter(comparison.curves.values())).column("value")
@@ -64,16 +130,17 @@ class SumStudy:
             "replicates": self.replicates,
             "seed": self.seed,
         }
-        return Result(
-            "clt",
-            f"The central limit theorem for {self.name}",
-            _verdict(comparison),
-            settings | {"metric": [metric.spec for metric in metrics.values()]},
-            data | {"sigma": law.covariance, "beside": beside},
-            measured.tables_of(comparison, reference, "coordinate"),
-            measured.subsampling_notices(comparison),
-            measured.frame_of(comparison),
-            arrays,
+        return CltResult(
+            title=f"The central limit theorem for {self.name}",
+            verdict=_verdict(comparison),
+            settings=settings | {"metric": [metric.spec for metric in metrics.values()]},
+            tables=measured_tables.tables_of(comparison, reference, "coordinate"),
+            notices=measured_tables.subsampling_notices(comparison),
+            frame=measured_tables.frame_of(comparison),
+            arrays=arrays,
+            **fields,
+            sigma=law.covariance,
+            beside=beside,
         )
 
 
@@ -85,11 +152,14 @@ def _verdict(comparison: Comparison) -> Verdict:
     name, curve = next(iter(comparison.curves.items()))
     last = curve.distances[-1]
     assert last is not None
-    share = text.percent(comparison.coverage[-1, comparison.worst[-1]], comparison.replicates)
+    found = calibration.judge_last(comparison)
+    share, needed = text.percent(found.coverage, comparison.replicates), found.replicates_needed
+    too_few = f" That is too few replicates to tell; {needed:,} would settle it." if needed else ""
     return Verdict(
-        calibration.status_of(comparison),
+        calibration.status_of(comparison, found),
         f"At n = {text.count(comparison.checkpoints[-1])} the distance to N(0, Σ∞) is "
         f"{text.with_interval(last.value, last.low, last.high)} in {name}, with a floor of "
         f"{text.short(last.floor)}, and the limit's 95% interval holds {share} of the sums in the "
-        f"worst coordinate. Its slope against n: {curve.rate}. The paper's order is log n/√n.",
+        f"worst coordinate.{too_few} The distance's slope against n: {curve.rate}. The paper's "
+        "order is log n/√n.",
     )

@@ -131,6 +131,8 @@ def theorem_3(seed: int, effort: float) -> Findings:
         curves[chain.name], floors[chain.name] = metric["value"], metric["floor"]
         unknown = dataclasses.replace(chain, covariance=None, lyapunov=None)
         fitted = general_clt(unknown, points[-1:], int(2**13 * effort), seed, metrics=_METRIC)
+        assert drift is not None
+        assert fitted.sigma_error is not None
         closed_form, reach = chain.covariance[0, 0], Z * fitted.sigma_error[0, 0]
         outcome = AGREES if drift["supported"] else FAILS
         claims += [

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rlclt.base import limits, progress
 from rlclt.base.checks import as_floats
@@ -19,26 +20,42 @@ from rlclt.hooks.plugin import Plugin
 from rlclt.hooks.protocols import Gaussian
 from rlclt.paper.drift import check_drift
 from rlclt.paper.general_chains import GeneralChain
+from rlclt.problems.choices import CheckpointsLike, MetricsLike
 from rlclt.reports.document import Verdict
-from rlclt.studies.common.untyped import Result
-from rlclt.studies.paper.clt_results import CHECKPOINTS, REPLICATES, SumStudy
+from rlclt.studies.paper.clt_results import CHECKPOINTS, REPLICATES, CltResult, Drift, SumStudy
 
 _SHORTEST_PILOT = 1_024
 _PLAUSIBLE_LAWS = 24
 
 
 def martingale_clt(
-    sampler: Callable[[int, np.random.Generator], Iterable[Any]],
-    covariance: Any,
-    checkpoints: Any = CHECKPOINTS,
+    sampler: Callable[[int, np.random.Generator], Iterable[ArrayLike]],
+    covariance: ArrayLike,
+    checkpoints: CheckpointsLike = CHECKPOINTS,
     replicates: int = REPLICATES,
     seed: Seed = 0,
     *,
-    metrics: Any = None,
-) -> Result:
-    """How far Σ m_k/√n is from N(0, covariance).
+    metrics: MetricsLike | None = None,
+) -> CltResult:
+    """How far Σ m_k/√n is from N(0, covariance), for martingale differences (Srikant, Theorem 1).
 
-    `sampler(replicates, rng)` yields m_1, m_2, …, each as (replicates,) or (replicates, d).
+    Args:
+        sampler: From the number of replicates and a generator, yields m_1, m_2, …, each as
+            (replicates,) or (replicates, d).
+        covariance: Σ∞, as (d, d).
+        checkpoints: The n at which to look.
+        replicates: How many independent sums.
+        seed: For the sampler and the distances.
+        metrics: One distance or several. The first is the headline.
+
+    Returns:
+        The distances and the coverage at each checkpoint.
+
+    >>> def coins(count, rng):
+    ...     while True:
+    ...         yield rng.choice([-1, 1], count)
+    >>> martingale_clt(coins, [[1]], [1], 64, metrics="w1").coverage
+    array([[1.]])
     """
     plugin = Plugin("sampler", getattr(sampler, "__name__", "of differences"), sampler)
     study = SumStudy.of("the martingale", checkpoints, replicates, seed, metrics)
@@ -60,16 +77,31 @@ def martingale_clt(
 
 def general_clt(
     chain: GeneralChain,
-    checkpoints: Any = CHECKPOINTS,
+    checkpoints: CheckpointsLike = CHECKPOINTS,
     replicates: int = REPLICATES,
     seed: Seed = 0,
     *,
-    metrics: Any = None,
-) -> Result:
-    """How far Σ (r − r̄)/√n is from N(0, Σ∞), for a chain on any state space.
+    metrics: MetricsLike | None = None,
+) -> CltResult:
+    """How far Σ (r − r̄)/√n is from N(0, Σ∞), for a chain on any state space (Theorem 3).
 
     What the chain leaves out of r̄ and Σ∞ is estimated on other trajectories, and the floors
-    include that uncertainty. With a Lyapunov function, the result has `drift`.
+    include that uncertainty.
+
+    Args:
+        chain: The chain, as vectorised functions.
+        checkpoints: The n at which to look.
+        replicates: How many independent sums.
+        seed: For the chain and the distances.
+        metrics: One distance or several. The first is the headline.
+
+    Returns:
+        The distances and the coverage at each checkpoint, and `drift` if the chain has a
+        Lyapunov function.
+
+    >>> import rlclt
+    >>> general_clt(rlclt.queue(), [16], 64, metrics="w1").drift.supported
+    True
     """
     if not isinstance(chain, GeneralChain):
         raise RlcltError("This needs a GeneralChain. For a finite chain, use chain_clt.")
@@ -77,7 +109,7 @@ def general_clt(
     drift = check_drift(chain, study.seed) if chain.lyapunov else None
     rewards = chain.rewards(study.replicates, np.random.default_rng([study.seed, 0]))
     sums = _partial_sums(rewards, study.checkpoints.tolist(), study.replicates)
-    known = _Known(chain.mean, chain.covariance)
+    known = _Moments(chain.mean, chain.covariance)
     if chain.mean is None or chain.covariance is None:
         known = _estimated(chain, study)
     mean = np.ravel(as_floats(known.mean, "The mean"))
@@ -87,14 +119,13 @@ def general_clt(
         )
     sums -= study.checkpoints[:, None, None] * mean
     result = study.result(_clouds(sums, study), known.covariance, known.plausible)
-    data = {
-        "mean": mean,
-        "sigma_error": known.error,
-        "drift": drift and {**vars(drift), "supported": drift.supported},
-    }
     said = " ".join([result.verdict.text, *known.notices, *([str(drift)] if drift else [])])
     return dataclasses.replace(
-        result, data={**result.data, **data}, verdict=Verdict(result.verdict.status, said)
+        result,
+        verdict=Verdict(result.verdict.status, said),
+        mean=mean,
+        sigma_error=known.error,
+        drift=Drift(**vars(drift), supported=drift.supported) if drift else None,
     )
 
 
@@ -135,7 +166,9 @@ class _Shifted(Gaussian):
 
 
 @dataclass(frozen=True, eq=False)
-class _Known:
+class _Moments:
+    """r̄ and Σ∞, as given or as estimated."""
+
     mean: Any
     covariance: Any
     error: Floats | None = None
@@ -144,7 +177,7 @@ class _Known:
     notices: tuple[str, ...] = ()
 
 
-def _estimated(chain: GeneralChain, study: SumStudy) -> _Known:
+def _estimated(chain: GeneralChain, study: SumStudy) -> _Moments:
     """From the sums over two stretches that follow a burn-in, each as long as the study."""
     count, last = study.replicates, int(study.checkpoints[-1])
     length, rng = max(last, _SHORTEST_PILOT), np.random.default_rng([study.seed, 1])
@@ -182,4 +215,4 @@ def _estimated(chain: GeneralChain, study: SumStudy) -> _Known:
     error = (
         None if chain.covariance is not None else np.std([c for _, c in redrawn], axis=0, ddof=1)
     )
-    return _Known(mean, covariance, error, plausible, tuple(notices))
+    return _Moments(mean, covariance, error, plausible, tuple(notices))

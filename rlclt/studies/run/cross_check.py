@@ -1,65 +1,107 @@
-"""The user's own runs against the kernel's, at the same settings: a test for bugs."""
+"""The user's own runs against rlclt's, at the same settings: a test for bugs."""
 
-import dataclasses
+import math
+from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
-from rlclt.base import text
-from rlclt.base.status import Status
+from rlclt.base.records import Record
+from rlclt.base.types import Floats
 from rlclt.montecarlo.engines.choosing import engine_for
 from rlclt.montecarlo.executors import Workers
 from rlclt.montecarlo.simulation import Sample, run_plan
 from rlclt.problems.problem import Problem
-from rlclt.reports.document import Verdict
-from rlclt.studies.common.untyped import Result
+from rlclt.studies.run.budget import BUDGET
 
 _CHANCE = 1e-3
-_REPLICATES = (64, 4_096)
+_POWER = 0.9
+_FEWEST_REPLICATES, _MOST_REPLICATES = 64, 4_096
+_MOST_STATES, _MOST_RUNS = 500, 20_000
 
 
-def with_cross_check(result: Result, problem: Problem, theirs: Sample, budget: float) -> Result:
+@dataclass(frozen=True, eq=False)
+class CrossCheck(Record):
+    """Whether the user's runs are distributed as rlclt's own."""
+
+    agrees: bool
+    p_value: float
+    """The smallest of the tests', times their number. Below 0.001 the runs disagree."""
+    first_difference: int | None = None
+    """The first checkpoint at which they differ."""
+    checked_until: int | None = None
+    """The last checkpoint that was tested. Later ones would have taken too long."""
+    detectable_shift: float | None = None
+    """The shift of one value, in its own standard deviations, that shows 9 times in 10.
+
+    None where the runs are too few for any shift to show.
+    """
+    needs_time_limit: bool = False
+    """Whether they agree only once episodes are cut at the environment's time limit."""
+
+
+def cross_check(problem: Problem, theirs: Sample) -> CrossCheck | None:
     """Two-sample Kolmogorov–Smirnov tests of each state's value at each checkpoint.
 
-    They assume no shape, so they hold at any n, long before the limit does.
+    They assume no shape, so they hold at any n, long before the limit does. There is no check
+    where even the first checkpoint is past the budget.
     """
+    affordable = BUDGET / engine_for(problem, theirs.plan).cost
+    points = theirs.checkpoints[theirs.checkpoints * _FEWEST_REPLICATES <= affordable]
+    if not len(points):
+        return None
+    plan, count = theirs.plan.at(points), min(int(affordable / points[-1]), _MOST_REPLICATES)
+    # Another seed, since the user's runs may have replayed this one's transitions.
+    ours = run_plan(problem, plan, count, theirs.seed + 1, Workers())
+    p_values = _p_values(problem, theirs.estimates[: len(points), :_MOST_RUNS], ours)
+    lost = theirs.diverged[: len(points)]
+    adjusted = np.minimum(p_values.min(axis=1) * p_values.size, _divergence_p(theirs, lost, ours))
+    differing = points[adjusted < _CHANCE]
+    return CrossCheck(
+        agrees=not len(differing),
+        p_value=min(float(adjusted.min()), 1.0),
+        first_difference=int(differing[0]) if len(differing) else None,
+        checked_until=plan.horizon,
+        detectable_shift=detectable_shift(min(theirs.replicates, _MOST_RUNS), count, p_values.size),
+    )
+
+
+def _p_values(problem: Problem, theirs: Floats, ours: Sample) -> Floats:
+    """(checkpoints, states)."""
     from scipy import stats  # a second's import, which the main job need not pay
 
-    plan, readout = theirs.plan, problem.recursion.readout
-    affordable = int(budget / (plan.horizon * engine_for(problem, plan).cost))
-    if affordable < _REPLICATES[0]:
-        notice = (
-            "The runs are too long to be checked against the kernel's within the default budget."
-        )
-        return dataclasses.replace(result, notices=[*result.notices, notice])
-    # Another seed, since the user's runs may have replayed this one's transitions.
-    ours = run_plan(problem, plan, min(affordable, _REPLICATES[1]), theirs.seed + 1, Workers())
-    rows = readout[np.unique(np.linspace(0, readout.shape[0] - 1, 500).astype(int))]
-    grain = 1e-9 * max(float(np.abs(rows @ ours.estimates[-1].T).max()), 1e-300)
-    p_values = np.array(
-        [
-            # Rounded, so that values which are equal but for the order of a sum count as ties.
-            stats.ks_2samp(
-                *(np.round(rows @ x.T / (1e3 * grain)) for x in pair), axis=1, method="asymp"
-            ).pvalue
-            for pair in zip(theirs.estimates[:, :20_000], ours.estimates, strict=True)
-        ]
+    readout = problem.recursion.readout
+    rows = readout[np.unique(np.linspace(0, readout.shape[0] - 1, _MOST_STATES).astype(int))]
+
+    def values(estimates: Floats) -> Floats:
+        bounded = np.nan_to_num(estimates, nan=ours.bound).clip(-ours.bound, ours.bound)
+        return np.asarray(rows @ bounded.T)
+
+    # Rounded, so that values which are equal but for the order of a sum count as ties.
+    grain = 1e-6 * max(float(np.abs(values(ours.estimates[-1])).max()), 1e-300)
+    tests = (
+        stats.ks_2samp(*(np.round(values(each) / grain) for each in pair), axis=1, method="asymp")
+        for pair in zip(theirs, ours.estimates, strict=True)
     )
-    adjusted = min(float(p_values.min()) * p_values.size, 1.0)
-    data = {**result.data, "cross_check": {"agrees": adjusted >= _CHANCE, "p_value": adjusted}}
-    if adjusted >= _CHANCE:
-        agreed = (
-            " The runs agree in distribution with rlclt's own at these settings "
-            f"({text.p_value(adjusted)})."
-        )
-        return dataclasses.replace(
-            result, data=data, verdict=Verdict(result.verdict.status, result.verdict.text + agreed)
-        )
-    first = plan.checkpoints[np.argmax(p_values.min(axis=1) * p_values.size < _CHANCE)]
-    verdict = Verdict(
-        Status.BIASED,
-        "These runs are not what this algorithm gives at these settings: from n = "
-        f"{text.count(first)} their distribution differs from rlclt's own "
-        f"({text.p_value(adjusted)}). Suspect a bug, or another γ, policy, schedule, θ_0 or "
-        "start. Feed rlclt.replay's transitions to your code to find the first step that differs.",
-    )
-    return dataclasses.replace(result, data=data, verdict=verdict)
+    return np.array([test.pvalue for test in tests])
+
+
+def _divergence_p(theirs: Sample, lost: np.ndarray, ours: Sample) -> Floats:
+    """The chance that all the runs that diverged are the user's, at each checkpoint."""
+    share = theirs.replicates / (theirs.replicates + ours.replicates)
+    return np.where(ours.diverged == 0, share**lost, 1.0)
+
+
+def detectable_shift(first: int, second: int, tests: int) -> float | None:
+    """The shift between Gaussian samples of these sizes that one of `tests` tests detects.
+
+    The statistic is at least the gap between the two distribution functions midway between the
+    means, which is 2Φ(shift/2) − 1 with a standard error of `noise`/2 at most.
+
+    >>> round(detectable_shift(200, 4096, 10), 2)
+    0.53
+    """
+    noise = math.sqrt(1 / first + 1 / second)
+    critical = math.sqrt(math.log(2 * tests / _CHANCE) / 2)
+    gap = noise * (critical + special.ndtri(_POWER) / 2)
+    return float(2 * special.ndtri((1 + gap) / 2)) if gap < 1 else None

@@ -1,32 +1,36 @@
 """The main job on an environment's real trajectories, for observations that are not Markov."""
 
-import dataclasses
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rlclt.base.checks import as_count, as_seed
 from rlclt.base.errors import RlcltError
-from rlclt.base.linalg import row_variances
-from rlclt.base.types import Seed
+from rlclt.base.types import Floats, Seed
 from rlclt.distances.comparison import require_enough, resolve_metrics
 from rlclt.distances.measuring import gaussian
 from rlclt.exact.asymptotics import limit
-from rlclt.exact.references import reference_for
+from rlclt.exact.references import LimitKind, reference_for
 from rlclt.hooks import defaults
+from rlclt.hooks.protocols import Gaussian
 from rlclt.kernels.engine import Iterates
 from rlclt.kernels.tables import tables_of
-from rlclt.logs.summaries import td_recursion
+from rlclt.logs.summaries import StoredLog, td_recursion
 from rlclt.montecarlo.averages import Averages
 from rlclt.montecarlo.simulation import Sample, divergence_bound
 from rlclt.montecarlo.stores import InMemory
+from rlclt.problems.choices import AveragingLike, MetricsLike
 from rlclt.problems.plan import Plan
 from rlclt.problems.problem import Problem
-from rlclt.reports.document import Verdict
+from rlclt.problems.steps.resolving import ScheduleLike
 from rlclt.studies.common.checkpoints import doublings, once_averaging
 from rlclt.studies.common.real_log import real_log
-from rlclt.studies.common.untyped import Result
-from rlclt.studies.run.assessment import Assessment
+from rlclt.studies.run.design import Design, Runs, moved_limit
+from rlclt.studies.run.findings import measure
+from rlclt.studies.run.presenting import result_of
+from rlclt.studies.run.result import RunResult
+
+_SHORTEST_RUN = 64
+_PLAUSIBLE_LAWS = 6
 
 
 def evaluate_real(
@@ -34,79 +38,82 @@ def evaluate_real(
     replicates: int = 100,
     seed: Seed = 0,
     *,
-    schedule: Any = defaults.SCHEDULE,
-    averaging: Any = defaults.AVERAGING,
-    metrics: Any = None,
-    theta0: Any = None,
-) -> Result:
-    """Cut a sampled chain's own steps into `replicates` pieces, and run TD on each.
+    schedule: ScheduleLike = defaults.SCHEDULE,
+    averaging: AveragingLike = defaults.AVERAGING,
+    metrics: MetricsLike | None = None,
+    theta0: ArrayLike | None = None,
+) -> RunResult:
+    """Cut a sampled chain's own steps into pieces, and run TD(0) on each.
 
     θ* and Γ come from the whole sample, with no Markov assumption. Their uncertainty is part
     of the floors. A longer run needs a larger sample.
+
+    Args:
+        problem: One whose chain was sampled from an environment.
+        replicates: How many pieces. Each is the sample's length over this.
+        seed: For the distances.
+        schedule: The step sizes, which must decay as k^−δ.
+        averaging: How the iterates are averaged, over a window that grows with n.
+        metrics: One distance or several. The first is the headline.
+        theta0: θ_0, as one number or a vector.
+
+    Returns:
+        As `evaluate` does, with no forecast.
+
+    >>> import rlclt
+    >>> chain = rlclt.Chain.from_env("rlclt/TwoState-v0", samples=4000)
+    >>> int(evaluate_real(rlclt.Problem(chain), 20, metrics="bures").checkpoints[-1])
+    200
     """
     require_enough(as_count(replicates, "replicates"))
     summary, key = real_log(problem), as_seed(seed)
     length = summary.count // replicates
-    if length < 64:
+    if length < _SHORTEST_RUN:
         raise RlcltError(
             f"{summary.count:,} steps are too few for {replicates} replicates. Sample more."
         )
     plan = once_averaging(Plan.resolve(problem, doublings(length, 6), schedule, averaging, theta0))
-    if (
-        plan.data_dependent
-        or plan.decay == 1
-        or plan.averaging.declared("variance_factor") == np.inf
-    ):
+    influence = summary.influence * np.sqrt(summary.count)
+    theta_star = summary.field.fixed_point(plan.theta0)
+    real = moved_limit(problem, limit(problem, plan.theta0), theta_star, influence.T @ influence)
+    reference = reference_for(problem, plan, real)
+    if plan.data_dependent or reference.kind is not LimitKind.AVERAGE:
         raise RlcltError(
             "On real trajectories the limit is known for averages with steps k^−δ only. Use those."
         )
-    steps = summary.log.transitions(np.flatnonzero(summary.usable)[: length * replicates])
-    iterates = Iterates(
-        tables_of(td_recursion(steps, summary.features, summary.gamma)), plan.theta0, replicates
+    design = Design(
+        problem,
+        plan,
+        real,
+        reference,
+        resolve_metrics(metrics, problem.dimension),
+        key,
+        replicates,
+        Runs.REAL,
+        forecast=False,
+        plausible=_plausible_laws(influence * np.sqrt(reference.factor), key),
     )
-    averages = Averages(plan, iterates)
-    rows = np.arange(len(steps)).reshape(replicates, -1)
+    estimates = InMemory(_td_on_pieces(summary, plan, replicates))
+    sample = Sample(plan, key, estimates, divergence_bound(problem, plan.theta0))
+    return result_of(measure(design, sample))
+
+
+def _td_on_pieces(summary: StoredLog, plan: Plan, replicates: int) -> Floats:
+    """The (checkpoints, replicates, d) estimates, each replicate on the next stretch of steps."""
+    steps = summary.log.transitions(np.flatnonzero(summary.usable)[: plan.horizon * replicates])
+    tables = tables_of(td_recursion(steps, summary.features, summary.gamma))
+    iterates = Iterates(tables, plan.theta0, replicates)
+    averages, rows = Averages(plan, iterates), np.arange(len(steps)).reshape(replicates, -1)
     estimates = []
     for first, stop in zip([0, *plan.checkpoints], plan.checkpoints, strict=False):
-        weights = averages.running_weights(first, stop)
-        iterates.consume(
-            rows[:, first:stop].copy(), plan.step_sizes(np.arange(first, stop)), weights
-        )
-        estimates.append(averages.take()[:, : problem.dimension])
+        sizes = plan.step_sizes(np.arange(first, stop))
+        iterates.consume(rows[:, first:stop].copy(), sizes, averages.running_weights(first, stop))
+        estimates.append(averages.take()[:, : len(plan.theta0)])
+    return np.array(estimates)
 
-    psi, readout = summary.influence * np.sqrt(summary.count), problem.recursion.readout
-    modelled = limit(problem, plan.theta0)
-    theta_star = summary.field.fixed_point(plan.theta0)
-    real = dataclasses.replace(
-        modelled,
-        theta_star=theta_star,
-        values=np.asarray(readout @ theta_star),
-        covariance=psi.T @ psi,
-        value_variances=row_variances(readout, psi.T @ psi),
-    )
-    reference, rng = reference_for(problem, plan, real), np.random.default_rng(key)
-    plausible = []
-    if reference.covariance is not None and psi.any():
-        factor = np.trace(reference.covariance) / np.trace(real.covariance)
-        redrawn = (psi[rng.integers(len(psi), size=len(psi))] for _ in range(6))
-        plausible = [gaussian(factor * each.T @ each, problem.dimension) for each in redrawn]
-    plugins = resolve_metrics(metrics, problem.dimension)
-    assessment = Assessment(
-        problem, plan, real, reference, plugins, key, replicates, plausible=plausible
-    )
-    sample = Sample(
-        plan, key, InMemory(np.array(estimates)), divergence_bound(problem, plan.theta0)
-    )
-    result = assessment.result(sample, forecast=False)
-    said = result.verdict.text.partition(" All of this is about a model")[0]
-    caveat = (
-        " This is TD on the real trajectories, against θ* and Γ estimated from all "
-        f"{summary.count:,} steps."
-    )
-    options = {k: v for k, v in result.experiment.items() if k not in ("checkpoints", "start")}
-    return dataclasses.replace(
-        result,
-        title=f"The error on real trajectories of {problem.settings['source']}",
-        verdict=Verdict(result.verdict.status, said + caveat),
-        experiment=options | {"real": True},
-    )
+
+def _plausible_laws(influence: Floats, seed: int) -> list[Gaussian]:
+    """The limit as other samples might have estimated it, by resampling the log's units."""
+    rng, (units, dimension) = np.random.default_rng(seed), influence.shape
+    redrawn = (influence[rng.integers(units, size=units)] for _ in range(_PLAUSIBLE_LAWS))
+    return [gaussian(each.T @ each, dimension) for each in redrawn]

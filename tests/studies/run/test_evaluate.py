@@ -30,7 +30,9 @@ def test_verdicts(status, options, said):
 
 
 def test_a_diverged_checkpoint_has_no_distance():
-    found = rlclt.evaluate(three_states(), [1, 2_000], 50, schedule="constant:step=30").to_dict()
+    steps = "polynomial:scale=30,offset=500"
+    found = rlclt.evaluate(three_states(), [1, 2_000], 50, schedule=steps).to_dict()
+    assert len(found["metrics"]) == 4
     for metric in found["metrics"].values():
         assert metric["value"][0] > 0
         assert metric["value"][1] is metric["rate"] is None
@@ -45,7 +47,7 @@ def test_a_constant_step_has_no_bias_and_its_own_limit_under_iid_sampling():
 
 
 def test_few_replicates_certify_nothing():
-    assert rlclt.evaluate(three_states(), [50_000], 20, **QUICK).verdict.status == "converging"
+    assert rlclt.evaluate(three_states(), [50_000], 20, **QUICK).verdict.status == "inconclusive"
 
 
 def test_coverage_is_that_of_the_simulated_values():
@@ -59,7 +61,7 @@ def test_coverage_is_that_of_the_simulated_values():
 
 def test_a_state_without_noise_stays_out_of_the_verdict():
     boyan = rlclt.Problem(rlclt.Chain.from_env("rlclt/Boyan-v0"), features="tabular")
-    found = rlclt.evaluate(boyan, [100_000], 300, averaging="tail", **QUICK).to_dict()
+    found = rlclt.evaluate(boyan, [100_000], 1_000, averaging="tail", **QUICK).to_dict()
     assert found["coverage"][0][0] is None  # state 1 always pays −2 and ends
     assert found["verdict"]["status"] == "calibrated"
 

@@ -1,0 +1,36 @@
+"""What a distance is measured in. Distances in different units never share an axis."""
+
+from enum import StrEnum
+
+from rlclt.hooks.plugin import Plugin
+
+
+class Unit(StrEnum):
+    """A metric states one of these as its `unit`. The default is the points' own."""
+
+    RAW = "raw"
+    DEVIATIONS = "deviations"
+    PROBABILITY = "probability"
+    ROOT = "root"
+
+    @property
+    def label(self) -> str:
+        """The unit, as an axis or a table's note names it."""
+        return _LABELS[self]
+
+
+_LABELS = {
+    Unit.RAW: "units of the scaled error",
+    Unit.DEVIATIONS: "standard deviations of the Gaussian",
+    Unit.PROBABILITY: "probability",
+    Unit.ROOT: "square roots of the scaled error's units",
+}
+
+
+def unit_of(metric: Plugin) -> Unit:
+    if metric.declared("unitless"):
+        return Unit.PROBABILITY
+    stated = getattr(metric.instance, "unit", Unit.RAW)
+    if stated not in list(Unit):
+        raise metric.fault(f"has the unit {stated!r}, which is not one of {', '.join(Unit)}")
+    return Unit(stated)

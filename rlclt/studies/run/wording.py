@@ -1,0 +1,243 @@
+"""A diagnosis in plain words, with what to change. Every number in them is one of its values."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from rlclt.base import text
+from rlclt.base.normal import LEVEL
+from rlclt.distances.calibration import TOLERANCE, replicates_to_certify
+from rlclt.exact.references import LimitKind, Reason
+from rlclt.problems.steps.base import Clock
+from rlclt.studies.run.cross_check import CrossCheck
+from rlclt.studies.run.design import Runs
+from rlclt.studies.run.diagnosis import Cause, Diagnosis, WorstState
+from rlclt.studies.run.findings import Findings
+from rlclt.studies.run.remedies import SHRINK_THE_STEPS
+
+_SOURCES_OF_BIAS = {
+    Cause.START: "The bias comes mostly from θ_0, which has not been forgotten yet.",
+    Cause.LARGE_STEPS: "The bias comes mostly from steps that are still too large, not from θ_0.",
+    Cause.BIAS: "The bias may come from θ_0 or from steps that are still too large.",
+}
+_WITHOUT_A_GAUSSIAN = {
+    Reason.INFINITE_VARIANCE: "Use smaller steps or, off-policy, a smaller λ or a behaviour closer "
+    "to the target.",
+}
+
+
+def about_intervals(findings: Findings, diagnosis: Diagnosis) -> str:
+    sentences = _BY_CAUSE.get(diagnosis.cause, _not_yet)(findings, diagnosis)
+    reference = findings.design.reference
+    if reference.assumed and diagnosis.worst:
+        sentences.append(f"The limit is assumed, not proved: {reference.why}.")
+    return " ".join(filter(None, sentences))
+
+
+def _at(findings: Findings) -> str:
+    return f"n = {text.count(findings.design.plan.horizon)}"
+
+
+def _diverged(findings: Findings, _: Diagnosis) -> list[str]:
+    first, comparison = int(np.argmax(findings.diverged > 0)), findings.comparison
+    return [
+        f"{findings.diverged[first]:,} of {comparison.replicates:,} replicates had diverged by "
+        f"n = {text.count(comparison.checkpoints[first])}, so no distance is given there.",
+        "The steps are too large for these features: use --schedule auto, or lower its scale.",
+    ]
+
+
+def _no_noise(findings: Findings, _: Diagnosis) -> list[str]:
+    squares = findings.comparison.mean[-1] ** 2 + findings.comparison.variance[-1]
+    left = np.sqrt(squares.max()) / findings.design.reference.scale[-1]
+    return [
+        "There is no noise in the limit (Γ = 0), so there are no error bars to trust.",
+        f"What is left is transient: at {_at(findings)} the largest error of a value is "
+        f"{text.short(left)}.",
+    ]
+
+
+def _no_gaussian(findings: Findings, diagnosis: Diagnosis) -> list[str]:
+    reference, lost = findings.design.reference, findings.diverged[-1]
+    return [
+        f"The error has no Gaussian limit: {reference.why}. So no interval is offered.",
+        _measured(findings, diagnosis.worst, "usual") if diagnosis.worst else "",
+        f"{lost:,} of {findings.design.replicates:,} replicates diverged." if lost else "",
+        _WITHOUT_A_GAUSSIAN.get(reference.reason, "") if reference.reason else "",
+    ]
+
+
+def _never_centres(findings: Findings, _: Diagnosis) -> list[str]:
+    problem, reference = findings.design.problem, findings.design.reference
+    size, constant = "", reference.reason is Reason.CONSTANT_STEP
+    if reference.bias is not None:
+        bias = problem.recursion.readout @ reference.bias
+        worst = int(np.argmax(np.abs(bias)))
+        size = f"Here it is exactly {bias[worst]:.3g}, for {problem.name_of(worst)}."
+    return [
+        f"This schedule never centres on θ*: {reference.why}.",
+        size,
+        "Use steps that decay, as --schedule auto does"
+        + (", or cancel the bias with rlclt.extrapolate." if constant else "."),
+    ]
+
+
+def _no_known_limit(findings: Findings, _: Diagnosis) -> list[str]:
+    return [
+        f"{findings.design.reference.description}.",
+        "So no interval is offered, and distances are to the sample's own Gaussian.",
+        "For a known limit use --schedule auto with uniform or tail averaging.",
+    ]
+
+
+def _calibrated(findings: Findings, _: Diagnosis) -> list[str]:
+    shares, forecast = findings.comparison.coverage[-1], findings.forecast
+    low, high = (_percent(findings, share) for share in (np.nanmin(shares), np.nanmax(shares)))
+    noiseless = int(np.isnan(shares).sum())
+    return [
+        f"At {_at(findings)} the limit's 95% intervals can be trusted: the states' measured "
+        f"coverage is {low if low == high else f'from {low} to {high}'}, and each is shown to lie "
+        "within 91% to 99%.",
+        f"That leaves out {noiseless:,} with no noise in the limit." if noiseless else "",
+        forecast.prediction.sentence() if forecast and forecast.steps_needed else "",
+    ]
+
+
+def _inconclusive(findings: Findings, diagnosis: Diagnosis) -> list[str]:
+    worst, count = diagnosis.worst, findings.design.replicates
+    assert worst is not None
+    enough = replicates_to_certify(int(np.isfinite(findings.comparison.coverage[-1]).sum()))
+    expected = worst.forecast_coverage
+    doubtful = expected is not None and abs(expected - LEVEL) > TOLERANCE
+    return [
+        f"{count:,} replicates are too few to tell whether the limit's 95% intervals hold at "
+        f"{_at(findings)}: the coverage of {worst.name} is {_percent(findings, worst.coverage)}, "
+        f"and could be anything from {worst.low:.1%} to {worst.high:.1%}.",
+        f"{diagnosis.replicates_needed:,} replicates would settle it"
+        + (f", and {enough:,} would do for intervals that are honest." if count < enough else "."),
+        _expectation(worst) if doubtful else "",
+        _by_forecast(findings, diagnosis),
+    ]
+
+
+def _stalled(findings: Findings, diagnosis: Diagnosis) -> list[str]:
+    assert diagnosis.worst is not None
+    given = findings.design.reference.kind is LimitKind.GIVEN
+    return [
+        f"These runs do not centre on {'the θ* that you gave' if given else 'θ*'}.",
+        _measured(findings, diagnosis.worst),
+        "The bias has stopped shrinking, while the spread has not. A constant step does that, and "
+        "so does a bug: check γ, the policy, and that a terminated transition bootstraps from "
+        "nothing.",
+    ]
+
+
+def _not_yet(findings: Findings, diagnosis: Diagnosis) -> list[str]:
+    worst = diagnosis.worst
+    assert worst is not None
+    if diagnosis.by_forecast:
+        found = f"{_measured(findings, worst)} That alone would pass. {_expectation(worst)}"
+    else:
+        found = f"{_measured(findings, worst)} So that interval is too {_width(worst.coverage)}."
+    if diagnosis.cause in _SOURCES_OF_BIAS and not diagnosis.by_forecast and worst.coverage < LEVEL:
+        found = _measured(findings, worst)
+    return [found, _SOURCES_OF_BIAS.get(diagnosis.cause, ""), _remedy(findings, diagnosis)]
+
+
+_BY_CAUSE: dict[Cause, Callable[[Findings, Diagnosis], list[str]]] = {
+    Cause.NONE: _calibrated,
+    Cause.DIVERGENCE: _diverged,
+    Cause.NO_NOISE: _no_noise,
+    Cause.NO_GAUSSIAN: _no_gaussian,
+    Cause.NEVER_CENTRES: _never_centres,
+    Cause.NO_KNOWN_LIMIT: _no_known_limit,
+    Cause.FEW_REPLICATES: _inconclusive,
+    Cause.STALLED_BIAS: _stalled,
+}
+
+
+def _percent(findings: Findings, share: float) -> str:
+    return text.percent(share, findings.design.replicates)
+
+
+def _width(coverage: float) -> str:
+    return "wide" if coverage > LEVEL else "narrow"
+
+
+def _measured(findings: Findings, worst: WorstState, whose: str = "limit's") -> str:
+    return (
+        f"At {_at(findings)} the {whose} 95% interval for {worst.name} holds the truth "
+        f"{_percent(findings, worst.coverage)} of the time: its bias is "
+        f"{text.short(abs(worst.standardised_bias))} standard errors, and its variance "
+        f"{text.short(worst.variance_ratio)} times the {whose}."
+    )
+
+
+def _expectation(worst: WorstState) -> str:
+    assert worst.forecast_coverage is not None
+    return (
+        f"The exact forecast puts that coverage at {worst.forecast_coverage:.1%}, which makes the "
+        f"interval too {_width(worst.forecast_coverage)}."
+    )
+
+
+def _remedy(findings: Findings, diagnosis: Diagnosis) -> str:
+    design = findings.design
+    if design.reference.kind is LimitKind.GIVEN:
+        return "Run for longer, or check the limit that you gave."
+    if not design.steps_known:
+        return "Give the runs' schedule to check them against rlclt's own."
+    if design.runs is Runs.REAL:
+        return "For longer runs, sample more steps."
+    if findings.forecast:
+        return _by_forecast(findings, diagnosis)
+    plan, (schedule, averaging) = design.plan, SHRINK_THE_STEPS
+    if plan.data_dependent:
+        return "Take more steps."
+    more = "more steps; `rlclt forecast` may tell how many."
+    already = plan.steps.clock is Clock.VISITS and plan.averaging.name == averaging
+    if already or diagnosis.cause not in _SOURCES_OF_BIAS:
+        return f"Take {more}"
+    schedule += ",clock=visits" * design.problem.theta_is_values
+    return f"Try --schedule {schedule} --averaging {averaging}, and take {more}"
+
+
+def _by_forecast(findings: Findings, diagnosis: Diagnosis) -> str:
+    forecast, better = findings.forecast, diagnosis.better_plan
+    if forecast is None:
+        return ""
+    if forecast.contradicted:
+        return (
+            "The forecast's coverage, which assumes a Gaussian error, is not what the simulation "
+            "shows, so it cannot say how many steps are needed. Take more, and look again."
+        )
+    if better is None:
+        return forecast.prediction.sentence()
+    return (
+        f"{forecast.prediction.sentence()} With --schedule {better.schedule} --averaging "
+        f"{better.averaging}, about n = {text.roughly(better.steps_needed)} would do."
+    )
+
+
+def about_cross_check(check: CrossCheck, horizon: int, time_limit: int | None) -> str:
+    """`time_limit` is the environment's, where the chain does not hold it."""
+    if not check.agrees:
+        assert check.first_difference is not None
+        limited = f", or restarts at another time limit than {time_limit:,}" if time_limit else ""
+        return (
+            "These runs are not what this algorithm gives at these settings: from n = "
+            f"{text.count(check.first_difference)} their distribution differs from rlclt's own "
+            f"({text.p_value(check.p_value)}). Suspect a bug, or another γ, policy, schedule, θ_0 "
+            f"or start{limited}. Feed rlclt.replay's transitions to your code to find the first "
+            "step that differs."
+        )
+    assert check.checked_until is not None
+    if check.detectable_shift is None:
+        return "The runs are too few to be checked against rlclt's own: no shift could have shown."
+    until = f" up to n = {text.count(check.checked_until)}" * (check.checked_until < horizon)
+    return (
+        f"The runs agree in distribution with rlclt's own at these settings{until}. The test "
+        f"could have seen a shift of {text.short(check.detectable_shift)} standard deviations in "
+        "one value. A smaller fault, such as a step index that is off by one, may pass: to find "
+        "those, feed rlclt.replay's transitions to your code."
+    )
