@@ -61,7 +61,7 @@ def test_arrays_go_through_every_engine_like_td_itself():
     options = {"checkpoints": [200], "schedule": "polynomial"}
     for engine, field in ((rlclt.simulate, "estimates"), (rlclt.forecast, "covariance")):
         assert gap(*(getattr(engine(p, **options), field) for p in (arrays, td))) < 1e-11
-    assert rlclt.evaluate(arrays, [50_000], 999, metrics="bures").verdict.status == "calibrated"
+    assert rlclt.evaluate(arrays, [500_000], 999, metrics="bures").verdict.status == "calibrated"
 
 
 @pytest.mark.parametrize(
