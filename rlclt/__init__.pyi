@@ -73,12 +73,14 @@ from .studies.logs.recording import record as record
 from .studies.logs.results import CoverageResult as CoverageResult
 from .studies.logs.results import EstimateResult as EstimateResult
 from .studies.paper.chain_sums import chain_clt as chain_clt
+from .studies.paper.clt_results import CltResult as CltResult
 from .studies.paper.proof import decompose as decompose
 from .studies.paper.reproduction import reproduce as reproduce
 from .studies.paper.sampled_sums import general_clt as general_clt
 from .studies.paper.sampled_sums import martingale_clt as martingale_clt
-from .studies.run.evaluation import compare as compare
 from .studies.run.evaluation import evaluate as evaluate
 from .studies.run.extrapolation import extrapolate as extrapolate
+from .studies.run.own_runs import compare as compare
 from .studies.run.real_trajectories import evaluate_real as evaluate_real
+from .studies.run.result import RunResult as RunResult
 from .studies.sweep.sweeps import sweep as sweep

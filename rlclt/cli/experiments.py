@@ -10,6 +10,7 @@ from rlclt.base.errors import RlcltError, unknown_name
 _PATH_KEYS = (
     "source",
     "runs",
+    "limit",
     "log",
     "versus",
     "policy",

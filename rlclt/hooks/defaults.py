@@ -2,7 +2,7 @@
 
 SCHEDULE = "auto"
 AVERAGING = "uniform"
-METRICS = ("max-sliced-w1", "sliced-w1", "bures")
+METRICS = ("max-sliced-w1", "whitened-w1", "sliced-w1", "bures")
 DISTANCE = "sliced-w1"
 FEATURES = "tabular"
 ALGORITHM = "td0"

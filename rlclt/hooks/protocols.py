@@ -74,8 +74,9 @@ class Metric(Protocol):
     """A distance between (M, d) points and a Gaussian. The engine adds interval and floor.
 
     Optional: `max_points(dimension)`, the most that it can take; `resamples`, fewer than 48 if
-    it is slow; `unitless`, if it is a probability; and `sketch(pilot, law, rng)`, which
-    returns a `Sketch` for samples too large to hold.
+    it is slow; `unitless`, if it is a probability, or `unit = "deviations"`, if it whitens; and
+    `sketch(pilot, law, rng)`, which returns a `Sketch` for samples too large to hold. An unbiased
+    estimate may be negative.
     """
 
     def distance(self, points: Floats, law: Gaussian, rng: np.random.Generator) -> float: ...

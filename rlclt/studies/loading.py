@@ -8,11 +8,15 @@ from rlclt.reports.result import Result
 from rlclt.studies.common import untyped
 from rlclt.studies.inspection.result import InspectResult
 from rlclt.studies.logs.results import CoverageResult, EstimateResult
+from rlclt.studies.paper.clt_results import CltResult
+from rlclt.studies.run.result import RunResult
 
 RESULTS: tuple[type[Result], ...] = (
     EstimateResult,
     CoverageResult,
     InspectResult,
+    RunResult,
+    CltResult,
 )
 """The result of every study."""
 

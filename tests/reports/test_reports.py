@@ -92,7 +92,7 @@ def _log():
         ),
         (
             lambda: rlclt.evaluate(three_states(), [1, 999], 8, schedule="constant:step=30"),
-            "distance coverage histogram qq cloud values",
+            "histogram cloud values",
         ),
     ],
 )

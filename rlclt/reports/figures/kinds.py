@@ -1,20 +1,10 @@
 """The figures of the results that have no class of their own yet."""
 
-from rlclt.reports.figures import comparisons, forecasts, paper, states, sweeps
+from rlclt.reports.figures import forecasts, paper, states, sweeps
 from rlclt.reports.figures.style import Drawing
 
-_COMPARISON = {
-    "distance": comparisons.distance,
-    "split": comparisons.split,
-    "coverage": comparisons.coverage,
-    "histogram": comparisons.histogram,
-    "qq": comparisons.qq,
-    "cloud": comparisons.cloud,
-}
 _STATES = {"values": states.values, "map": states.value_map}
 BY_KIND: dict[str, dict[str, Drawing]] = {
-    "run": _COMPARISON | _STATES,
-    "clt": _COMPARISON,
     "inspect": _STATES,
     "forecast": {
         "coverage": forecasts.coverage,

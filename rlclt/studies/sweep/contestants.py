@@ -13,7 +13,7 @@ from rlclt.base import progress
 from rlclt.base.errors import RlcltError
 from rlclt.base.progress import Advance
 from rlclt.base.types import Floats
-from rlclt.distances.measuring import Gauge, gaussian
+from rlclt.distances.measuring import DistanceEstimator, gaussian
 from rlclt.exact import forecasting
 from rlclt.exact.asymptotics import Limit
 from rlclt.exact.march import MomentsDiverge
@@ -25,7 +25,7 @@ from rlclt.montecarlo.executors import Workers
 from rlclt.montecarlo.simulation import run_plan
 from rlclt.problems.plan import Plan
 from rlclt.problems.problem import Problem
-from rlclt.studies.run.assessment import clouds_of
+from rlclt.studies.common.measured import clouds_of
 
 _MOST_DOUBLINGS = 8
 
@@ -152,7 +152,7 @@ class Judge:
         if math.isnan(size):
             return score
         law = gaussian(reference.covariance, problem.dimension)
-        gauge = Gauge(Plugin.resolve("metric", "bures"), law, self.replicates, seed)
+        gauge = DistanceEstimator(Plugin.resolve("metric", "bures"), law, self.replicates, seed)
         found = [gauge.measure(cloud) for cloud in clouds]
         return dataclasses.replace(
             score,
