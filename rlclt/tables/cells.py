@@ -1,6 +1,7 @@
 """A column's cells as numbers, truth values or labels. A bad cell is named by its line."""
 
 import ast
+import itertools
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,11 +13,16 @@ import pandas as pd
 from rlclt.base.errors import RlcltError
 from rlclt.base.types import Array, Bools, Floats, Ints
 
-_NUMBER = re.compile(r"[-+−]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?(/\d+| ?%)?|[-+]?(nan|inf)", re.I)
-_GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}([.,]\d{3})+")
-_TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0"), True) | dict.fromkeys(
-    ("false", "f", "no", "n", "0", "0.0", "0,0"), False
+_NUMBER = re.compile(
+    r"[-+−]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?(/\d+| ?%)?|[-+−]?(nan|inf|infinity|∞)", re.I
 )
+_GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}([.,]\d{3})+")
+_TRUTHS = dict.fromkeys(("true", "t", "yes", "y"), True) | dict.fromkeys(
+    ("false", "f", "no", "n"), False
+)
+_WHOLE = re.compile(r"(0|-?[1-9]\d{0,99})([.,]0+)?")
+_FIXED_FORMAT = re.compile(r"-?(?:0|[1-9]\d*)[.,](\d{3,})(?:[eE][-+]\d+)?")
+_MOST_NUMERIC_NAMES = 100
 NO_LABEL = -1
 
 
@@ -42,17 +48,32 @@ class Cells:
             found = "is empty" if np.all(pd.isna(cell)) else f"is {str(cell)[:40]!r}"
             raise RlcltError(f"{self.place(row)}: {self.name} {found}, but must be {wanted}.")
 
-    def numbers(self, blank_ok: bool = False) -> Floats:
+    def numbers(self, blank_ok: bool = False, minus_infinity_ok: bool = False) -> Floats:
+        """Blank cells are NaN, where they are allowed."""
         if pd.api.types.is_numeric_dtype(self.series):
             values = self.series.to_numpy(dtype=np.float64, na_value=np.nan)
             blank = np.isnan(values)
         else:
-            codes, texts = _distinct(self.series)
+            codes, texts = self.distinct()
             self._refuse_if_ambiguous(codes, texts)
             values = np.array([*map(_number, texts), np.nan])[codes]
             blank = codes < 0
-        self.refuse(~np.isfinite(values) & ~(blank & blank_ok), "a finite number")
+        allowed = np.isfinite(values) | (blank & blank_ok)
+        self.refuse(
+            ~(allowed | np.isneginf(values) if minus_infinity_ok else allowed), "a finite number"
+        )
         return np.asarray(values)
+
+    def distinct(self) -> tuple[Ints, list[str]]:
+        """Each cell's index, or NO_LABEL if it is blank, into the column's texts."""
+        return _distinct(self.series)
+
+    def share_of_numbers(self) -> float:
+        """Among the column's distinct texts; 1 if it has none."""
+        if pd.api.types.is_numeric_dtype(self.series):
+            return 1.0
+        texts = self.distinct()[1]
+        return sum(map(is_number, texts)) / len(texts) if texts else 1.0
 
     def _refuse_if_ambiguous(self, codes: Ints, texts: list[str]) -> None:
         """1,234 may be a thousand or a little over one. Other cells usually tell which."""
@@ -69,18 +90,33 @@ class Cells:
         )
 
     def truths(self, blank_is_false: bool = False) -> Bools:
-        codes, texts = _distinct(self.series)
-        meanings = [_TRUTHS.get(text.lower(), -1) for text in texts]
+        if self.series.dtype == bool:
+            return np.array(self.series)
+        codes, texts = self.distinct()
+        meanings = [-1 if (truth := truth_of(text)) is None else truth for text in texts]
         values = np.array([*meanings, 0 if blank_is_false else -1], np.int8)[codes]
         self.refuse(values < 0, "true or false")
         return np.asarray(values == 1)
 
 
+def truth_of(text: str) -> bool | None:
+    """None for what is neither true nor false.
+
+    >>> [truth_of(text) for text in ("Yes", "0.000e+00", "2")]
+    [True, False, None]
+    """
+    return _TRUTHS.get(text.lower(), {0.0: False, 1.0: True}.get(_number(text)))
+
+
 def _distinct(series: pd.Series) -> tuple[Ints, list[str]]:
-    if series.dtype == object and isinstance(series.iloc[0], list | np.ndarray):
-        series = series.map(lambda cell: cell if cell is None else tuple(np.ravel(cell).tolist()))
     codes, distinct = pd.factorize(series)
-    return codes.astype(np.int32), [str(cell).strip() for cell in distinct]
+    texts = [
+        (cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else str(cell)).strip()
+        for cell in distinct.tolist()
+    ]
+    filled = np.array([*(text not in ("", "nan", "NaN") for text in texts), False])
+    index = np.where(filled, np.cumsum(filled) - 1, NO_LABEL).astype(np.int32)
+    return index[codes], list(itertools.compress(texts, filled))  # type: ignore[return-value]
 
 
 def _number(text: str) -> float:
@@ -89,7 +125,8 @@ def _number(text: str) -> float:
     >>> [_number(text) for text in ("0,75", "−2", "25%", "1/4")]
     [0.75, -2.0, 0.25, 0.25]
     """
-    top, _, bottom = text.replace("−", "-").replace(",", ".").replace("%", "/100").partition("/")
+    plain = text.replace("−", "-").replace("∞", "inf").replace(",", ".").replace("%", "/100")
+    top, _, bottom = plain.partition("/")
     try:
         return float(top) / float(bottom or 1) if is_number(text) else np.nan
     except (ValueError, ZeroDivisionError):
@@ -99,24 +136,29 @@ def _number(text: str) -> float:
 def label_of(value: Any) -> Any:
     """A state's name in one form, whatever wrote it: a number, a tuple of them, or a word.
 
-    >>> [label_of(value) for value in ("7.0", "(13, 2, True)", "[0.5 1. ]", " sun ")]
-    [7, (13, 2, 1), (0.5, 1), 'sun']
+    Text is a number only if writing that number gives the same text back.
+
+    >>> [label_of(value) for value in ("7.0", "(13, 2, True)", "[0.5 1. ]", " sun ", "01", "1.10")]
+    [7, (13, 2, 1), (0.5, 1), 'sun', '01', '1.10']
     """
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, str):
         value = value.strip()
-        if re.fullmatch(r"-?\d+", value):
-            return int(value)
+        if (whole := _WHOLE.fullmatch(value)) and whole[2] in (None, ".0"):
+            return int(whole[1])
         if re.fullmatch(r"[(\[].*[)\]]", value, re.S):
             try:
                 parts = re.sub(r"np\.\w+\(([^()]*)\)", r"\1", value)[1:-1].replace(",", " ").split()
-                return label_of([ast.literal_eval(part) for part in parts])
-            except (ValueError, SyntaxError):
+                numbers = [ast.literal_eval(part) for part in parts]
+            except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
                 return value
-        if not np.isfinite(_number(value)) or "/" in value or ("," in value and value[-2:] != ",0"):
+            plain = all(isinstance(number, int | float | str) for number in numbers)
+            return label_of(numbers) if plain else value
+        number = _number(value)
+        if not np.isfinite(number) or str(number) != value:
             return value
-        value = _number(value)
+        value = number
     if isinstance(value, list | tuple):
         return tuple(map(label_of, value))
     return int(value) if isinstance(value, bool | float) and value % 1 == 0 else value
@@ -136,19 +178,52 @@ def labels_from_json(listed: list[Any]) -> Array:
 
 def shared_labels(*columns: Cells) -> tuple[Array, list[Ints]]:
     """The columns' labels in ascending order, and each column as indices, NO_LABEL if blank."""
-    found = [_distinct(column.series) for column in columns]
-    named = [[label_of(text) for text in texts] for _, texts in found]
-    distinct = {label for labels in named for label in labels} - {""}
+    if all(isinstance(c.series.dtype, np.dtype) and c.series.dtype.kind == "i" for c in columns):
+        factors = [pd.factorize(column.series.to_numpy()) for column in columns]
+        numbers = np.unique(np.concatenate([own for _, own in factors])).astype(np.int64)
+        return numbers, [np.searchsorted(numbers, own).astype(np.int32)[at] for at, own in factors]
+    found = [column.distinct() for column in columns]
+    written = [_without_zero_decimals(texts) for _, texts in found]
+    measured = _as_measurements({text for texts in written for text in texts})
+    named = [list(map(measured.get if measured else label_of, texts)) for texts in written]
+    distinct = {label for labels in named for label in labels}
     try:
         ordered = sorted(distinct)
     except TypeError:
         ordered = sorted(distinct, key=str)
-    index = {label: place for place, label in enumerate(ordered)} | {"": NO_LABEL}
+    index = {label: place for place, label in enumerate(ordered)}
     indices = [
         np.array([*(index[label] for label in labels), NO_LABEL], dtype=np.int32)[codes]
         for labels, (codes, _) in zip(named, found, strict=True)
     ]
     return label_array(ordered), indices  # type: ignore[return-value]
+
+
+def _without_zero_decimals(texts: list[str]) -> list[str]:
+    """Whole numbers are all written as 3.00, or as 3,0, by a program that holds them as floats."""
+    wholes = [_WHOLE.fullmatch(text) for text in texts]
+    if all(wholes) and len({whole[2] for whole in wholes if whole}) == 1:
+        return [whole[1] for whole in wholes if whole]
+    return texts
+
+
+def _as_measurements(texts: set[str]) -> dict[str, Any]:
+    """Each text's number, if they were written with a fixed format, or are too many to be names.
+
+    >>> _as_measurements({"0.500"}), _as_measurements({"1.10", "1.2"})
+    ({'0.500': 0.5}, {})
+    """
+    formats = {len(m[1]) if (m := _FIXED_FORMAT.fullmatch(text)) else 0 for text in texts}
+    fixed = len(formats) == 1 and formats != {0}
+    many = len(texts) > _MOST_NUMERIC_NAMES and any("." in t or "," in t for t in texts)
+    if not (fixed or many) or any("/" in text for text in texts):
+        return {}
+    numbers = {text: _number(text) for text in texts}
+    # Two texts of one number, as 1.1 and 1.10, are names. A zero may have either sign.
+    others = [number for number in numbers.values() if number]
+    if not np.isfinite(others).all() or len(set(others)) < len(others):
+        return {}
+    return {text: label_of(number) for text, number in numbers.items()}
 
 
 def case_warning(labels: Array) -> str:

@@ -1,5 +1,6 @@
-"""The spellings that users' tables give each column, as `tables.normalised` writes them."""
+"""The parts that a table's columns can play, and how users spell them."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -10,23 +11,65 @@ ColumnChoices = Mapping[str, str | Sequence[str]]
 """From a part to its column's name, or a vector's names. The part "ignore" sets columns aside."""
 IGNORE = "ignore"
 
+# Spellings are as `normalised` writes them.
 _WRITTEN = {
-    "state": "state states s obs observation observations from fromstate currentstate",
-    "next_state": "nextstate nextstates s' s′ snext nexts sprime next to tostate nextobs "
-    "nextobservation nextobservations obsnext statenext newstate newobs",
-    "reward": "reward rewards r rew",
+    "state": "state states s obs observation observations from fromstate currentstate stateid "
+    "stateindex statename",
+    "next_state": "nextstate nextstates s' s′ sp snext nexts sprime next to tostate nextobs "
+    "nextobservation nextobservations obsnext statenext newstate newobs nextstateid state' obs' "
+    "observation'",
+    "reward": "reward rewards r rew rews",
     "probability": "probability probabilities prob p",
-    "terminated": "terminated terminal terminals termination terminations isterminal term",
-    "truncated": "truncated truncation truncations timeout timeouts trunc timelimit.truncated",
-    "done": "done dones",
-    "action": "action actions a act",
+    "terminated": "terminated terminateds terminal terminals termination terminations isterminal "
+    "isterminated term",
+    "truncated": "truncated truncateds truncation truncations timeout timeouts istruncated trunc "
+    "timelimit.truncated info.timelimit.truncated infos.timelimit.truncated",
+    "done": "done dones isdone episodeterminals",
+    "action": "action actions a act acts",
     "episode": "episode episodes episodeid ep epsid episodeindex trajectory trajectoryid",
     "env": "env envid envindex envidx environment worker workerid",
     "step": "step t timestep stepindex",
     "start": "start startprobability initial",
 }
+_WRITTEN_IN_LOGS = {
+    "agent": "agentid agentindex",
+    "seed": "seed seeds episodeseed",
+    "first": "isfirst episodestart episodestarts",
+    "last": "islast",
+    "step_type": "steptype",
+    "next_step_type": "nextsteptype",
+    "discount": "discount discounts",
+    "continues": "notdone notdones nonterminal",
+    "autoreset": "autoreset",
+    "valid": "",
+    "arrival_reward": "",
+    "final_state": "finalobs finalobservation terminalobservation info.finalobs infos.finalobs "
+    "info.finalobservation infos.finalobservation info.terminalobservation "
+    "infos.terminalobservation",
+    "action_prob": "actionprob actionprobability propensity behaviorprob behaviourprob",
+    "action_logp": "actionlogp actionlogprob logp logprob logprobs infos.actionlogprobs",
+    "target_prob": "targetprob targetprobability",
+}
 SPELLINGS = {name: tuple(written.split()) for name, written in _WRITTEN.items()}
 KNOWN = frozenset(spelling for spellings in SPELLINGS.values() for spelling in spellings)
+LOG_SPELLINGS = {
+    name: tuple(written.split())
+    for name, written in (_WRITTEN | _WRITTEN_IN_LOGS).items()
+    if name not in ("probability", "start")
+}
+VECTOR_PARTS = ("state", "next_state", "final_state", "action")
+"""The parts that several columns may play together."""
+NAME_PARTS = (*VECTOR_PARTS, "episode", "env", "agent", "seed")
+"""The parts whose cells are names, and so are read as text."""
+
+
+def normalised(name: object) -> str:
+    """A column's name without its case, spacing or hyphens. A last underscore is a prime.
+
+    >>> normalised(" Next-State "), normalised("nextState"), normalised("s_")
+    ('nextstate', 'nextstate', "s'")
+    """
+    return re.sub(r"[\s_-]+", "", re.sub(r"(?<=[a-zA-Z])_$|’", "'", str(name))).lower()
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +82,9 @@ class ColumnUse(Record):
     """The columns that played none."""
 
     def sentence(self) -> str:
-        """>>> ColumnUse({"state": ["x", "y"], "reward": ["reward"]}, ["note"]).sentence()
+        """The same in words.
+
+        >>> ColumnUse({"state": ["x", "y"], "reward": ["reward"]}, ["note"]).sentence()
         'Columns read: state (x, y), reward. Ignored: note.'
         """
         read = [

@@ -1,35 +1,25 @@
 """The one reader of tables: policies, features, chains and logs, as people really save them."""
 
 import csv
-import itertools
-import re
-from collections import Counter
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from rlclt.base import limits
 from rlclt.base.errors import RlcltError, some_of
-from rlclt.base.files import readable
-from rlclt.tables.cells import Cells, is_number, label_of
+from rlclt.base.files import kind_of, readable
+from rlclt.tables import json_files
+from rlclt.tables.arrays import leaves, split_axes
+from rlclt.tables.cells import Cells
+from rlclt.tables.columns import IGNORE, NAME_PARTS
+from rlclt.tables.columns import normalised as normalised
+from rlclt.tables.naming import Naming, spelt
+from rlclt.tables.text import read_text
 
-# A comma comes late, because it also turns up inside numbers.
-_SEPARATORS = ("\t", ";", "|", ",", " ")
-_SAMPLED_LINES = 60
-_CHUNK_CELLS = 2**21
-
-
-def normalised(name: object) -> str:
-    """A column's name without its case, spacing or hyphens.
-
-    >>> normalised(" Next-State "), normalised("nextState")
-    ('nextstate', 'nextstate')
-    """
-    return re.sub(r"[\s_-]+", "", str(name)).lower()
+_PARQUET = (".parquet", ".pq")
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,11 +30,23 @@ class Table:
     header: list[str] | None
     source: str
     unit: str = "row"
+    unread: Mapping[str, str] = field(default_factory=dict)
+    """The columns that were left in the file, such as images, each with the reason."""
 
     @classmethod
     def of(cls, frame: pd.DataFrame, source: str) -> "Table":
-        numbered = frame.set_axis(range(frame.shape[1]), axis=1).reset_index(drop=True)
-        return cls(numbered, [str(name) for name in frame.columns], source)
+        """A data frame's columns, and its index if that has a name."""
+        index = frame.index.to_frame(index=False).items() if any(frame.index.names) else []
+        named = [*((name, own) for name, own in index if name not in frame), *frame.items()]
+        return cls.of_arrays([leaf for pair in named for leaf in leaves(*pair)], source)
+
+    @classmethod
+    def of_arrays(cls, arrays: Iterable[tuple[str, Any]], source: str) -> "Table":
+        """Arrays with a row for each of the table's. A vector gives a column for each axis."""
+        header, columns, unread = split_axes(arrays, source)
+        return cls(
+            pd.DataFrame(dict(enumerate(columns)), copy=False), header, source, "row", unread
+        )
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -81,7 +83,7 @@ class Table:
             return self
         order = [found.column, *(i for i in range(self.width) if i != found.column)]
         frame = self.frame[order].set_axis(range(self.width), axis=1)
-        return Table(frame, [self.header[i] for i in order], self.source, self.unit)
+        return replace(self, frame=frame, header=[self.header[i] for i in order])
 
     def require(self, spellings: Mapping[str, Collection[str]], name: str) -> Cells:
         found = self.find(spellings[name])
@@ -93,122 +95,31 @@ class Table:
         return found
 
 
-def read_table(path: str | Path, known: Collection[str] = ()) -> Table:
-    """A text or Parquet table. A header is a row with two `known` names, or else of words."""
-    file = readable(path)
+def is_table(path: str | Path) -> bool:
+    """Whether a name is that of a table's file, compressed or not."""
+    return kind_of(path) in (".csv", ".tsv", ".txt", *_PARQUET, *json_files.SUFFIXES)
+
+
+def read_table(
+    path: str | Path, known: Collection[str] = (), naming: Naming | None = None
+) -> Table:
+    """A text, JSON or Parquet table. A header is a row with two `known` names, or else of words."""
+    file, part = readable(path), (naming or Naming()).part
+
+    def is_known(heading: str) -> bool:
+        return normalised(heading) in known or bool(naming and part(heading))
+
+    def holds_names(heading: str) -> bool:
+        return part(heading) in NAME_PARTS and not spelt(heading)[1]
+
     try:
-        if file.suffix.lower() in (".parquet", ".pq"):
-            return _read_parquet(file)
-        return _read_text(file, known)
-    except UnicodeDecodeError as error:
-        raise RlcltError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
-    except (ValueError, OSError, csv.Error) as error:
+        if kind_of(file) in _PARQUET:
+            from rlclt.tables.arrow import read_parquet
+
+            return Table.of_arrays(read_parquet(file, lambda h: part(h) == IGNORE), str(file))
+        if kind_of(file) in json_files.SUFFIXES:
+            return Table.of_arrays(json_files.read_columns(file).items(), str(file))
+        return Table(*read_text(file, is_known, holds_names), str(file), "line")
+    except (ValueError, OSError, NotImplementedError, csv.Error) as error:
         cause = str(error).strip().removeprefix("Error tokenizing data. C error: ")
         raise RlcltError(f"Cannot read {path} as a table: {cause}. Correct the file.") from error
-
-
-def _read_parquet(file: Path) -> Table:
-    from pyarrow import parquet
-
-    described = parquet.read_metadata(file)
-    _require_size(described.num_rows * described.num_columns, file)
-    frame = pd.read_parquet(file)
-    return Table.of(frame.reset_index(drop=not any(frame.index.names)), str(file))
-
-
-def _require_size(cells: int, file: Path) -> None:
-    limits.require_within(cells, limits.MAX_TABLE_CELLS, f"cells in {file}", "Use part of it.")
-
-
-def _read_text(file: Path, known: Collection[str]) -> Table:
-    with file.open(encoding="utf-8-sig") as text:
-        lines = enumerate(iter(lambda: text.readline(2**20), ""))
-        sample = dict(
-            itertools.islice((p for p in lines if p[1].strip("\t;|, \n")), _SAMPLED_LINES)
-        )
-    if any("\0" in line for line in sample.values()):
-        raise RlcltError(f"{file} is not UTF-8 text. Save it as 'CSV UTF-8'.")
-    sample = {number: line for number, line in sample.items() if not line.startswith("sep=")}
-    if not sample:
-        raise RlcltError(f"{file} is empty. Give a table.")
-    separator = _separator(list(sample.values()))
-    rows = {number: _split(line, separator) for number, line in sample.items()}
-    header, first = _header(rows, known)
-    width = max([len(header or []), *(len(row) for number, row in rows.items() if number >= first)])
-    chunks, cells = [], 0
-    with pd.read_csv(
-        file,
-        sep=r"\s+" if separator == " " else separator,
-        encoding="utf-8-sig",
-        names=range(width),
-        index_col=False,
-        skiprows=first,
-        skip_blank_lines=False,
-        skipinitialspace=True,
-        keep_default_na=False,
-        na_values=[""],
-        low_memory=False,
-        chunksize=max(_CHUNK_CELLS // width, 1),
-    ) as reader:
-        for chunk in reader:
-            _require_size(cells := cells + chunk.size, file)
-            chunks.append(_compact(chunk))
-    frame = pd.concat(chunks)
-    frame.index += first + 1
-    names = [*(header or []), *[""] * width][:width]
-    used = [column for column in frame if names[column] or frame[column].notna().any()]
-    if frame.empty or not used:
-        raise RlcltError(f"{file} has a header but no rows. Give a table.")
-    frame = frame[used].set_axis(range(len(used)), axis=1)
-    return Table(frame, header and [names[column] for column in used], str(file), "line")
-
-
-def _compact(chunk: pd.DataFrame) -> pd.DataFrame:
-    blank = chunk.isna().all(axis=1)
-    chunk = chunk[~blank] if blank.any() else chunk
-    for column in chunk.select_dtypes("int64"):
-        chunk[column] = pd.to_numeric(chunk[column], downcast="integer")
-    return chunk
-
-
-def _split(line: str, separator: str) -> list[str]:
-    source = line.strip() if separator == " " else line
-    return [
-        c.strip() for c in next(csv.reader([source], delimiter=separator, skipinitialspace=True))
-    ]
-
-
-def _separator(lines: list[str]) -> str:
-    """The first that splits most of the later lines, which are past any title, into equal rows."""
-    later = lines[len(lines) // 2 :]
-    for separator in _SEPARATORS:
-        width, count = Counter(len(_split(line, separator)) for line in later).most_common(1)[0]
-        if width > 1 and count >= len(later) / 2:
-            return separator
-    return ","
-
-
-def _header(rows: dict[int, list[str]], known: Collection[str]) -> tuple[list[str] | None, int]:
-    """The header, if there is one, and the number of lines before the first row of data."""
-    for number, row in rows.items():
-        if sum(normalised(cell.lstrip("#")) in known for cell in row) >= 2:
-            return [row[0].lstrip("# "), *row[1:]], number + 1
-    width = sum(map(bool, list(rows.values())[-1]))
-    above: list[str] | None = None
-    for number, row in rows.items():
-        filled = [cell for cell in row if cell]
-        numeric = sum(map(is_number, filled))
-        if _numbers_its_columns(row, list(rows.values())[-1]):
-            return row, number + 1
-        if numeric and numeric >= len(filled) - (width > 1) and 2 * len(filled) > width:
-            return above, number
-        above = row if len(filled) >= max(width - 1, min(width, 2)) else None
-    first = next(iter(rows))
-    return rows[first], first + 1
-
-
-def _numbers_its_columns(row: list[str], last_row: list[str]) -> bool:
-    """pandas leaves the corner blank, or names it, beside columns numbered from 0."""
-    names = sorted(str(label_of(cell)) for cell in row[1:] if cell)
-    named = len(names) > 1 and not is_number(row[0]) and is_number(last_row[0])
-    return bool(names) and names == sorted(map(str, range(len(names)))) and (named or not row[0])

@@ -1,103 +1,120 @@
-"""Whatever holds a log, as a table: a file, a data frame, arrays, or a Minari data set."""
+"""Whatever holds a log, as a table: a file, a folder, a data frame, arrays, or a library's object."""
 
-from collections.abc import Mapping
+import itertools
+import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from rlclt.base.errors import RlcltError
-from rlclt.base.files import is_numpy, read_arrays
-from rlclt.base.types import Array
-from rlclt.tables.columns import KNOWN
-from rlclt.tables.reading import Table, normalised, read_table
+from rlclt.base.files import is_numpy, kind_of, readable, stored_arrays
+from rlclt.logs.reading import minari
+from rlclt.logs.reading.buffers import buffer_table, episodes_table
+from rlclt.tables import hdf5, json_files
+from rlclt.tables.arrays import concatenated
+from rlclt.tables.naming import Naming
+from rlclt.tables.reading import Table, is_table, read_table
 
-_MINARI = "minari:"
-_TOTALS = ("return", "returns", "episodereturn", "episodereward", "totalreward", "l", "length")
+TOTALS = ("return", "returns", "episodereturn", "episodereward", "totalreward", "l", "length")
+_SAMPLED_RECORDS = 20
 
 
-def table_of(source: Any) -> Table:
+def table_of(source: Any, naming: Naming) -> Table:
+    if isinstance(source, str | Path):
+        return _from_path(source, naming)
     if isinstance(source, pd.DataFrame):
-        return Table.of(source.reset_index(drop=not any(source.index.names)), "the data frame")
+        return Table.of(source, "the data frame")
     if isinstance(source, Mapping):
-        return _from_arrays(source, "the arrays")
+        return buffer_table(source, naming, "the arrays")
+    if isinstance(source, list) and all(isinstance(each, Mapping) for each in source):
+        return _from_records(iter(source), naming, "the records")
     if hasattr(source, "iterate_episodes"):
-        return _from_minari(source, "the Minari data set")
-    if not isinstance(source, str | Path):
-        raise RlcltError(
-            f"A log is a file, a DataFrame or a dict of arrays, not {type(source).__name__}."
-        )
-    if str(source).startswith(_MINARI) or (Path(source) / "data").is_dir():
-        return _from_minari(_load_minari(str(source)), str(source))
-    if is_numpy(source):
-        return _from_arrays(read_arrays(source), str(source))
-    return read_table(source, {*KNOWN, *_TOTALS})
-
-
-def refuse_totals(table: Table) -> None:
-    """A table with no states is usually a monitor's list of episodes."""
-    if any(normalised(name) in (*_TOTALS, "r", "reward") for name in table.header or []):
-        raise RlcltError(
-            f"{table.source} has no state column, and looks like episode totals. Values need every "
-            "transition: write a log with `rlclt record`."
-        )
-
-
-def _from_arrays(arrays: Mapping[str, Any], source: str) -> Table:
-    columns: dict[str, Array] = {}
-    for name, values in arrays.items():
-        array = np.asarray(values)
-        if normalised(name) in KNOWN and array.ndim > 1:
-            flat = array.reshape(len(array), -1)
-            columns |= {
-                f"{name}_{i}" if flat.shape[1] > 1 else name: c for i, c in enumerate(flat.T)
-            }
-        elif normalised(name) in KNOWN or array.ndim == 1:
-            columns[name] = np.atleast_1d(array)
-    lengths = {name: len(column) for name, column in columns.items()}
-    if len(set(lengths.values())) > 1:
-        raise RlcltError(f"The lengths in {source} differ: {lengths}. Give one row a transition.")
-    return Table.of(pd.DataFrame(columns, copy=False), source)
-
-
-def _load_minari(name: str) -> Any:
-    try:
-        import minari
-    except ImportError as error:
-        raise RlcltError("Minari is not installed. Install rlclt with its minari extra.") from error
-    try:
-        if name.startswith(_MINARI):
-            return minari.load_dataset(name.removeprefix(_MINARI), download=False)
-        return minari.MinariDataset(Path(name) / "data")
-    except (OSError, ValueError, KeyError) as error:
-        raise RlcltError(f"Cannot open the Minari data set {name}: {error}") from error
-
-
-def _from_minari(dataset: Any, source: str) -> Table:
-    def flat(part: Any) -> Array:
-        if isinstance(part, tuple | dict):
-            return np.hstack(
-                [flat(each) for each in (part.values() if isinstance(part, dict) else part)]
-            )
-        return np.asarray(part).reshape(len(part), -1)
-
-    episodes = []
-    for number, episode in enumerate(dataset.iterate_episodes()):
-        seen = flat(episode.observations)  # one more than there are steps
-        episodes.append(
-            {
-                "episode": np.full(len(seen) - 1, number),
-                "state": seen[:-1],
-                "action": flat(episode.actions),
-                "reward": episode.rewards,
-                "next_state": seen[1:],
-                "terminated": episode.terminations,
-                "truncated": episode.truncations,
-            }
-        )
-    if not episodes:
-        raise RlcltError(f"{source} has no episodes. Record some.")
-    return _from_arrays(
-        {key: np.concatenate([e[key] for e in episodes]) for key in episodes[0]}, source
+        return episodes_table(minari.episodes_of(source), naming, "the Minari data set")
+    if hasattr(source, "episodes"):  # d3rlpy's ReplayBuffer and MDPDataset
+        return episodes_table(map(vars, source.episodes), naming, "the replay buffer")
+    if hasattr(source, "observations") and hasattr(source, "rewards"):  # Stable-Baselines3's
+        return buffer_table(vars(source), naming, "the buffer")
+    raise RlcltError(
+        f"A log is a file, a DataFrame or a dict of arrays, not {type(source).__name__}."
     )
+
+
+def _from_path(path: str | Path, naming: Naming) -> Table:
+    name = str(path)
+    if folder := minari.folder_of(name):
+        return episodes_table(minari.read_episodes(folder), naming, name)
+    if Path(path).is_dir():
+        return _from_folder(Path(path), naming)
+    if is_numpy(path):
+        return buffer_table(stored_arrays(path), naming, name)
+    if kind_of(path) in hdf5.SUFFIXES:
+        with hdf5.open_hdf5(readable(path)) as root:
+            if "num_episodes" in root and "columns" in root:
+                return episodes_table(_d3rlpy_episodes(root), naming, name)
+            return buffer_table(hdf5.contents(root), naming, name)
+    if kind_of(path) in json_files.SUFFIXES:
+        return _from_records(json_files.read_records(Path(path)), naming, name)
+    return read_table(path, TOTALS, naming)
+
+
+def _from_folder(folder: Path, naming: Naming) -> Table:
+    """RLlib and Spark write one log as many files. They are read in the order of their names."""
+
+    def by_numbers(file: Path) -> str:
+        return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file))
+
+    def piece(file: Path) -> tuple[int, dict[str, Any]]:
+        table = _from_path(file, naming)
+        unread.update(table.unread)
+        columns = (column.to_numpy() for _, column in table.frame.items())
+        return len(table), dict(zip(table.header or [], columns, strict=False))
+
+    files = sorted(
+        (f for f in folder.rglob("[!._]*") if f.is_file() and is_table(f)), key=by_numbers
+    )
+    if len({kind_of(file) for file in files}) != 1:
+        raise RlcltError(f"{folder} is no Minari data set, nor tables of one kind. Name a file.")
+    unread: dict[str, str] = {}
+    table = Table.of_arrays(concatenated(map(piece, files), folder).items(), str(folder))
+    return Table(table.frame, table.header, table.source, unread={**table.unread, **unread})
+
+
+def _from_records(records: Iterator[Any], naming: Naming, source: str) -> Table:
+    """A record is one step, or else several: an episode, or one of RLlib's batches."""
+
+    def unwrapped(record: Any) -> Any:
+        steps = record.get("steps")  # an RLDS episode
+        if not isinstance(steps, list | Mapping):
+            return record
+        others = {name: value for name, value in record.items() if name != "steps"}
+        return others | dict(json_files.as_columns(steps) if isinstance(steps, list) else steps)
+
+    def is_batch(record: Any) -> bool:
+        rewards = [value for name, value in record.items() if naming.part(str(name)) == "reward"]
+        several = any(
+            hasattr(value, "__len__") and not isinstance(value, str | Mapping) and len(value) > 1
+            for value in rewards
+        )
+        return several or record.get("type") == "SampleBatch"
+
+    records = map(unwrapped, records)
+    head = list(itertools.islice(records, _SAMPLED_RECORDS))
+    if not any(map(is_batch, head)):
+        arrays = json_files.rows_joined(itertools.chain(head, records), source)
+        return Table.of_arrays(arrays.items(), source)
+    if len(head) == 1:
+        return buffer_table(head[0], naming, source)
+    return episodes_table(itertools.chain(head, records), naming, source)
+
+
+def _d3rlpy_episodes(root: Any) -> Iterator[dict[str, Any]]:
+    """d3rlpy 2 dumps rewards_7 for episode 7, and observations_7_1 for one part of a tuple."""
+    names: dict[int, dict[str, str]] = {}
+    for name in root:
+        if found := re.fullmatch(r"(\D+)_(\d+)(?:_(\d+))?", name):
+            heading = f"{found[1]}.{found[3]}" if found[3] else found[1]
+            names.setdefault(int(found[2]), {})[heading] = name
+    for _, own in sorted(names.items()):
+        yield {heading: hdf5.member(root, name) for heading, name in own.items()}
