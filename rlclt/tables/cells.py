@@ -116,7 +116,7 @@ def _distinct(series: pd.Series) -> tuple[Ints, list[str]]:
     ]
     filled = np.array([*(text not in ("", "nan", "NaN") for text in texts), False])
     index = np.where(filled, np.cumsum(filled) - 1, NO_LABEL).astype(np.int32)
-    return index[codes], list(itertools.compress(texts, filled))  # type: ignore[return-value]
+    return index[codes], list(itertools.compress(texts, filled))
 
 
 def _number(text: str) -> float:
@@ -185,7 +185,7 @@ def shared_labels(*columns: Cells) -> tuple[Array, list[Ints]]:
     found = [column.distinct() for column in columns]
     written = [_without_zero_decimals(texts) for _, texts in found]
     measured = _as_measurements({text for texts in written for text in texts})
-    named = [list(map(measured.get if measured else label_of, texts)) for texts in written]
+    named = [list(map(measured.__getitem__ if measured else label_of, texts)) for texts in written]
     distinct = {label for labels in named for label in labels}
     try:
         ordered = sorted(distinct)

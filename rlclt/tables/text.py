@@ -50,7 +50,7 @@ def read_text(
             text,
             sep=r"\s+" if separator == " " else separator,
             names=range(width),
-            dtype=dict.fromkeys(as_text, "category"),
+            dtype=dict.fromkeys(as_text, object),
             index_col=False,
             skiprows=first,
             skip_blank_lines=False,
@@ -87,13 +87,16 @@ def _sample(file: Path) -> dict[int, str]:
 
 
 def _compact(chunk: pd.DataFrame) -> pd.DataFrame:
-    """Less its empty rows, and with whole numbers in the fewest bytes that hold them."""
+    """Less its empty rows, and with each column in the fewest bytes that hold it exactly."""
     blank = chunk.isna().all(axis=1)
     chunk = chunk[~blank] if blank.any() else chunk
-    for column in chunk.select_dtypes("category"):
-        codes, texts = chunk[column].cat.codes.to_numpy(), chunk[column].cat.categories
+    for column in [column for column, kind in chunk.dtypes.items() if kind == "object"]:
+        codes, distinct = pd.factorize(chunk[column].to_numpy())
+        texts = pd.Index(distinct, dtype="string[pyarrow]")
         if len(texts) and (codes >= 0).all() and texts.str.fullmatch(_PLAIN_INTEGER).all():
             chunk[column] = np.asarray(texts.astype("int64[pyarrow]"), np.int64)[codes]
+        else:
+            chunk[column] = texts.array.take(codes, allow_fill=True)
     for column in chunk.select_dtypes("int64"):
         chunk[column] = pd.to_numeric(chunk[column], downcast="integer")
     return chunk

@@ -190,7 +190,7 @@ def _filled_steps(arrays: Arrays, stored: Arrays, naming: Naming) -> tuple[Array
     empty_runs = np.diff(np.flatnonzero(np.r_[True, written, True])) - 1
     if len(empty_runs) > 1 and empty_runs[-1] > max(2 * empty_runs[:-1].max(), _FEWEST_UNFILLED):
         return slice(steps - empty_runs[-1]), False
-    seams = [] if breaks is None else np.flatnonzero(breaks.any(axis=1))
+    seams = np.empty(0, int) if breaks is None else np.flatnonzero(breaks.any(axis=1))
     if len(seams) == 1 and seams[0] < steps - 1:
         return np.roll(np.arange(steps), -seams[0] - 1), True
     return slice(None), False

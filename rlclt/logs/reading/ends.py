@@ -88,9 +88,9 @@ def _gap_error(rows: Rows, gaps: Bools, fault: str) -> RlcltError:
         "" if rows.tells_terminations or rows.tells_ends else " The log has no terminated column."
     )
     return RlcltError(
-        f"{rows.where(row + 1)}: {fault.replace('{}', earlier)}, which ends no episode ({gaps.sum():,} such "
-        f"gaps in all).{missing} Put the rows in order; mark the row before a gap or a time limit "
-        "as truncated; or add an episode column if episodes are interleaved."
+        f"{rows.where(row + 1)}: {fault.replace('{}', earlier)}, which ends no episode "
+        f"({gaps.sum():,} such gaps in all).{missing} Put the rows in order; mark the row before a "
+        "gap or a time limit as truncated; or add an episode column if episodes are interleaved."
         f"{rows.parts.hint()} {case_warning(rows.labels)}".strip()
     )
 
@@ -190,8 +190,7 @@ def _explain_unflagged(rows: Rows, ends: Bools, gaps: Bools) -> Bools:
     tells_how = (
         rows.tells_terminations
         or rows.tells_ends
-        or (rows.flagged.any()
-        and "truncated" not in rows.parts)
+        or (rows.flagged.any() and "truncated" not in rows.parts)
     )
     may_be_limits = "truncated" not in rows.parts and not rows.tells_ends
     limited = may_be_limits and (bare & longest).sum() >= 2 and longest[gaps[lasts]].all()
@@ -267,5 +266,6 @@ def _refuse_misplaced_flags(rows: Rows) -> None:
     if early.sum() >= max(2, 0.2 * has_flag.sum()):
         raise RlcltError(
             f"In {rows.parts.source}, {early.sum():,} episodes go on after the row that ends "
-            f"them, as if the rows were shuffled.{rows.parts.hint()} Sort them, or add a step column."
+            f"them, as if the rows were shuffled.{rows.parts.hint()} Sort them, or add a "
+            "step column."
         )

@@ -112,7 +112,7 @@ def _oldest_first(rows: Rows, ends: Bools, real: Bools) -> tuple[Bools, Bools]:
     lasts, lengths = lengths_of(ends)
     order = np.argsort(rows.place[lasts - lengths + 1], kind="stable")
     shifts = lasts[order] + 1 - np.cumsum(lengths[order])
-    moved = np.repeat(shifts.astype(np.int32), lengths[order]) + np.arange(
+    moved: Array = np.repeat(shifts.astype(np.int32), lengths[order]) + np.arange(
         len(rows), dtype=np.int32
     )
     rows.keep(moved)
@@ -154,7 +154,8 @@ def _used(indices: Ints | None, labels: Array | None) -> tuple[Ints | None, Arra
     if used.all():
         return indices, labels
     kept = label_array(labels[used].tolist()) if labels.ndim == 1 else labels[used]
-    return (np.cumsum(used, dtype=np.int32) - 1)[indices], kept
+    renumbered: Array = np.cumsum(used, dtype=np.int32) - 1
+    return renumbered[indices], kept
 
 
 def _seeds(rows: Rows, begins: Bools) -> Array | None:

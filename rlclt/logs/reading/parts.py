@@ -81,7 +81,7 @@ class Parts:
     def unknown(self) -> list[str]:
         """The ignored columns that the user has said nothing of."""
         part = self.naming.part
-        return [h for h in self.ignored if not part(h) or (part(h) in self and spelt(h)[1])]
+        return [h for h in self.ignored if not part(h) or (str(part(h)) in self and spelt(h)[1])]
 
     def hint(self) -> str:
         """For a message about the log's structure, which an unknown column might explain."""

@@ -130,8 +130,9 @@ def rows_of(parts: Parts) -> Rows:
         else np.zeros(size, dtype=bool)
         for part in END_PARTS
     )
-    no_states = np.broadcast_to(np.int32(NO_LABEL), size)
-    place, reward = np.arange(size, dtype=np.int32), rewards.numbers(blank_ok=True)
+    no_states: Array = np.broadcast_to(np.int32(NO_LABEL), size)
+    place: Array = np.arange(size, dtype=np.int32)
+    reward = rewards.numbers(blank_ok=True)
     rows = Rows(parts, place, reward, terminated, truncated, done, no_states, label_array([]))
     _read_states(rows)
     _read_actions(rows)
@@ -163,8 +164,8 @@ def _read_states(rows: Rows) -> None:
     given = {p: parts.axes(p) for p in ("state", "next_state", "final_state") if parts.axes(p)}
     if "state" not in parts and "next_state" in parts:
         raise RlcltError(
-            f"{parts.source} has no state column to go with {parts.name('next_state')}.{parts.hint()} "
-            f"For returns alone, give --column ignore={parts.name('next_state')}."
+            f"{parts.source} has no state column to go with {parts.name('next_state')}."
+            f"{parts.hint()} For returns alone, give --column ignore={parts.name('next_state')}."
         )
     why = parts.why_unread("state") or parts.why_unread("next_state")
     if not why and "state" in parts:

@@ -1,4 +1,4 @@
-"""Whatever holds a log, as a table: a file, a folder, a data frame, arrays, or a library's object."""
+"""Whatever holds a log, as a table: a file, a folder, a data frame, arrays or a buffer."""
 
 import itertools
 import re

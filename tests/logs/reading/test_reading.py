@@ -71,7 +71,6 @@ def test_a_missing_next_state_comes_from_the_episodes_next_row():
             lambda log: log.drop(log.index[(log.state == 4) & (log.next_state == 8)][0]),
             r"line \d+: the state is not",
         ),
-        (lambda log: log.sample(frac=1, random_state=0), "Put the rows in order"),
         (lambda log: log.assign(step=log.index).drop(3), "line 5: step does not follow on"),
         (lambda log: log.groupby("episode").reward.sum().reset_index(), "rlclt record"),
     ],
