@@ -1,4 +1,5 @@
 from . import testing as testing
+from .approximate.choosing import forecast as forecast
 from .base.errors import PluginError as PluginError
 from .base.errors import RlcltError as RlcltError
 from .base.errors import TooLargeError as TooLargeError
@@ -17,7 +18,6 @@ from .exact.asymptotics import Limit as Limit
 from .exact.asymptotics import limit as limit
 from .exact.forecasting import Forecast as Forecast
 from .exact.forecasting import constant_step_bias as constant_step_bias
-from .exact.forecasting import forecast as forecast
 from .hooks.hookspecs import hookimpl as hookimpl
 from .hooks.protocols import Averaging as Averaging
 from .hooks.protocols import Facts as Facts
@@ -64,6 +64,7 @@ from .sources.chain import Chain as Chain
 from .sources.policies.policy_tables import EpsilonGreedy as EpsilonGreedy
 from .sources.policies.policy_tables import Softmax as Softmax
 from .studies.forecast.planning import outlook as outlook
+from .studies.forecast.result import ForecastResult as ForecastResult
 from .studies.inspection.inspection import inspect as inspect
 from .studies.inspection.result import InspectResult as InspectResult
 from .studies.loading import load as load

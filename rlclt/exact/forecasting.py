@@ -2,20 +2,20 @@
 
 import copy
 from dataclasses import dataclass
-from typing import Any
+from enum import StrEnum
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 from threadpoolctl import threadpool_limits
 
-from rlclt.base import progress
-from rlclt.base.errors import RlcltError, TooLargeError
-from rlclt.base.types import Floats, Ints
+from rlclt.base import progress, text
+from rlclt.base.errors import RlcltError, TooLargeError, some_of
+from rlclt.base.linalg import row_variances
+from rlclt.base.types import Bools, Floats, Ints, Matrix
 from rlclt.exact.jump_system import JumpSystem
 from rlclt.exact.march import Estimate, March
 from rlclt.exact.strides import Integrator
-from rlclt.hooks import defaults
 from rlclt.problems.plan import Plan
 from rlclt.problems.problem import Problem
 
@@ -24,7 +24,7 @@ MAX_SECOND_MOMENTS = 300_000
 MAX_FIRST_MOMENTS = 1_000_000
 
 # The local estimate is that of a lower order: true errors are some fifty times smaller.
-_TOLERANCE = 3e-3
+TOLERANCE = 3e-3
 _WORST_ERROR = 3e-2
 # Small problems take every step up to here, so their early checkpoints are exact to rounding.
 _EXACT_UNTIL, _EXACT_SIZE = 10_000, 5_000
@@ -34,17 +34,33 @@ _WORK_A_DECADE = 2_000
 _OVERHEAD = 10_000
 
 
+class Method(StrEnum):
+    """How a forecast was made."""
+
+    EXACT = "exact"
+    MEAN_FIELD = "mean-field"
+    """Approximate."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Forecast:
-    """The moments of θ̄_n − θ*, unscaled, with one entry for each checkpoint."""
+    """The moments of θ̄_n − θ*, unscaled, with one entry for each checkpoint.
+
+    Where the mean field fails its own check, that checkpoint's entries are NaN.
+    """
 
     plan: Plan
     bias: Floats
     covariance: Floats | None
-    """None for a problem too large for second moments; `notices` then says so."""
+    """None where it is too large to compute exactly, or to keep."""
     error: Floats
-    """An estimate of the strides' error, relative to each array's largest entry."""
-    notices: tuple[str, ...] = ()
+    """If exact, the strides' error, relative to each array's largest entry. If approximate, the
+    largest share by which a value's variance may be wrong."""
+    value_variances: Floats | None
+    """The variance of each state's value. None if only the exact bias could be computed."""
+    method: Method = Method.EXACT
+    exact_bias: bool = True
+    """The bias can be exact where the covariance is not."""
 
     @property
     def checkpoints(self) -> Ints:
@@ -57,32 +73,49 @@ class Forecast:
             return None
         return np.asarray((self.bias**2).sum(axis=1) + np.einsum("nii->n", self.covariance))
 
+    @property
+    def withheld(self) -> Bools:
+        """The checkpoints that have no variances."""
+        if self.value_variances is None:
+            return np.ones(len(self.bias), dtype=bool)
+        return np.asarray(np.isnan(self.value_variances).any(axis=1))
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        if self.value_variances is None:
+            return (
+                "The forecast has the exact bias only: states × features² is too large for an "
+                "exact covariance. The method mean-field gives an approximate one.",
+            )
+        if self.method is Method.EXACT:
+            return ()
+        said = [
+            f"The forecast{' of the covariance' * self.exact_bias} is approximate: the mean field "
+            "carries on a short seeded simulation of the first steps."
+        ]
+        if self.withheld.any():
+            points = some_of(map(text.count, self.checkpoints[self.withheld]))
+            said.append(
+                f"It is withheld at n = {points}, where its own check cannot put the variances "
+                "within 15%: the steps are still too large for it, or θ_0 matters too much."
+            )
+        return (" ".join(said),)
+
     def __repr__(self) -> str:
         mse = "left out" if self.mse is None else f"{self.mse[-1]:.4g}"
         return (
-            f"Forecast(n={self.plan.horizon:,}: ‖bias‖={np.linalg.norm(self.bias[-1]):.4g}, "
-            f"mse={mse}, error≈{self.error[-1]:.1g})"
+            f"Forecast({self.method}, n={self.plan.horizon:,}: "
+            f"‖bias‖={np.linalg.norm(self.bias[-1]):.4g}, mse={mse}, error≈{self.error[-1]:.1g})"
         )
 
 
-def forecast(
-    problem: Problem,
-    checkpoints: Any,
-    *,
-    schedule: Any = defaults.SCHEDULE,
-    averaging: Any = defaults.AVERAGING,
-    theta0: Any = None,
-    start: Any = None,
-) -> Forecast:
-    """The bias and covariance at each checkpoint, up to n = 10¹³, with no sampling.
-
-    >>> import rlclt
-    >>> problem = rlclt.Problem(rlclt.Chain.from_matrix([[1]], rewards=[1]), gamma=0)
-    >>> forecast(problem, [1, 2], schedule="constant:step=0.5", averaging="last").bias.ravel()
-    array([-0.5 , -0.25])
-    """
-    plan = Plan.resolve(problem, checkpoints, schedule, averaging, theta0, start)
-    return forecast_plan(problem, plan, exact_until=exact_until(problem))
+def covers(problem: Problem, plan: Plan) -> bool:
+    """Whether the moments close: A(e) and b(e) are the whole update, under one fixed schedule."""
+    return (
+        problem.recursion.plain
+        and not plan.data_dependent
+        and len(plan.steps.blocks(problem.dimension)) == 1
+    )
 
 
 def exact_until(problem: Problem) -> int:
@@ -121,23 +154,17 @@ def forecast_plan(
     plan: Plan,
     most_second_moments: float = MAX_SECOND_MOMENTS,
     exact_until: int = 0,
-    tolerance: float = _TOLERANCE,
+    tolerance: float = TOLERANCE,
 ) -> Forecast:
-    """As `forecast`. It takes plain steps to every checkpoint up to `exact_until`."""
-    if not problem.recursion.plain:
-        raise RlcltError("The exact forecast does not cover this algorithm. Simulate it instead.")
-    if plan.data_dependent:
+    """The exact forecast. It takes plain steps to every checkpoint up to `exact_until`."""
+    if not covers(problem, plan):
         raise RlcltError(
-            f"The forecast does not cover {plan.schedule_spec}, whose steps depend on the data. "
-            "Simulate it instead, with `rlclt run` or `rlclt sweep --method simulation`."
+            "The exact forecast is for a linear recursion with no trace, under one schedule that "
+            "does not depend on the data. Use the method mean-field, or simulate."
         )
     size = size_of(problem, second=True)
-    second, notices = size <= most_second_moments, []
+    second = size <= most_second_moments
     if not second:
-        notices.append(
-            f"The forecast has the exact bias only. The covariance is left out: it needs about "
-            f"{size:,.0f} numbers a step (states × features²), past {most_second_moments:,.0f}."
-        )
         size = size_of(problem, second=False)
         _require_reach(size, plan.horizon)
     theta_star = problem.mean_field.fixed_point(plan.theta0)
@@ -161,7 +188,7 @@ def forecast_plan(
             for estimate in march.estimates(exact_until, budget):
                 runs[-1].append(estimate)
                 advance(1)
-    return _mixed(plan, [share for share, *_ in starts], runs, scale, tuple(notices))
+    return _mixed(plan, [share for share, *_ in starts], runs, scale, problem.recursion.readout)
 
 
 def _require_reach(size: float, horizon: int) -> None:
@@ -169,8 +196,8 @@ def _require_reach(size: float, horizon: int) -> None:
     needs = f"Even the bias needs about {size:,.0f} numbers a step (states × features)"
     if size > MAX_FIRST_MOMENTS:
         raise TooLargeError(
-            f"{needs}, past the forecast's limit of {MAX_FIRST_MOMENTS:,}. Use fewer features, or "
-            "simulate."
+            f"{needs}, past the forecast's limit of {MAX_FIRST_MOMENTS:,}. Use the method "
+            "mean-field, or fewer features."
         )
     decades = int(_WORK / 2 / (size * _WORK_A_DECADE))
     if np.log10(horizon) > decades:
@@ -197,7 +224,7 @@ def _mixed(
     shares: list[float],
     runs: list[list[Estimate]],
     scale: float,
-    notices: tuple[str, ...],
+    readout: Matrix,
 ) -> Forecast:
     def stacked(field: str) -> Floats:
         return np.array([[getattr(estimate, field) for estimate in run] for run in runs])
@@ -221,7 +248,10 @@ def _mixed(
         raise RlcltError(
             f"The forecast has lost its digits by n = {n:,}. Ask for less, or simulate."
         )
-    return Forecast(plan, bias, covariance, error, notices)
+    if covariance is None:
+        return Forecast(plan, bias, None, error, None)
+    variances = np.array([row_variances(readout, each) for each in covariance])
+    return Forecast(plan, bias, covariance, error, variances)
 
 
 def initial_transient(problem: Problem, plan: Plan) -> Floats:
@@ -232,7 +262,23 @@ def initial_transient(problem: Problem, plan: Plan) -> Floats:
 
 
 def constant_step_bias(problem: Problem, step: float) -> Floats:
-    """lim E[θ̄_n] − θ* under a constant step: the bias that no averaging removes."""
+    """lim E[θ̄_n] − θ* under a constant step: the bias that no averaging removes.
+
+    It is the fixed point of the exact first moments (Hu and Syed, 2019).
+
+    Args:
+        problem: A linear recursion with no trace.
+        step: The constant step size.
+
+    Returns:
+        The bias of each parameter.
+
+    >>> import rlclt
+    >>> chain = rlclt.Chain.from_matrix([[0.9, 0.1], [0.3, 0.7]], rewards=[1, 0])
+    >>> problem = rlclt.Problem(chain, gamma=0.5)
+    >>> (constant_step_bias(problem, 0.002) / constant_step_bias(problem, 0.001)).round(1)
+    array([2., 2.])
+    """
     settled = Plan.resolve(
         problem,
         [10**13],

@@ -9,14 +9,16 @@ from rlclt.base.linalg import bures, psd_root, row_variances
 from rlclt.base.normal import LEVEL, Z
 from rlclt.base.types import Floats, Ints, Matrix
 from rlclt.exact.forecasting import Forecast
-from rlclt.exact.references import Reference
+from rlclt.exact.limit_laws import Reference
+
+_MOST_FOR_BURES = 512
 
 
 @dataclass(frozen=True, eq=False)
 class Outlook:
     """One row for each checkpoint, and where it applies one column for each state's value.
 
-    Without the forecast's covariance, the limit's stands in for it and `bures` is NaN.
+    Where the forecast has no variances, all that needs them is NaN.
     """
 
     checkpoints: Ints
@@ -55,13 +57,13 @@ def outlook_of(forecast: Forecast, reference: Reference, readout: Matrix) -> Out
     mismatch = np.full(len(scale), np.nan)
     if reference.covariance is not None:
         limit_variance = row_variances(readout, reference.covariance) / scale[:, None] ** 2
-    variance = limit_variance
-    if forecast.covariance is not None:
-        variance = np.array([row_variances(readout, each) for each in forecast.covariance])
-        if reference.covariance is not None:
-            root = psd_root(reference.covariance)
-            scaled = forecast.covariance * scale[:, None, None] ** 2
-            mismatch = np.array([bures(each, root) for each in scaled])
+    variance = forecast.value_variances
+    variance = np.full(bias.shape, np.nan) if variance is None else variance
+    covariance, law = forecast.covariance, reference.covariance
+    if covariance is not None and law is not None and len(law) <= _MOST_FOR_BURES:
+        root = psd_root(law)
+        for index in np.flatnonzero(~forecast.withheld):
+            mismatch[index] = bures(covariance[index] * scale[index] ** 2, root)
     reach = Z * np.sqrt(np.where(limit_variance > 0, limit_variance, np.nan))
     with np.errstate(divide="ignore", invalid="ignore"):
         low, high = ((side * reach - bias) / np.sqrt(variance) for side in (-1, 1))
@@ -83,6 +85,8 @@ def steps_below(checkpoints: Ints, values: Floats, bound: float) -> float | None
     last = outside[-1]
     if last + 1 == len(values):
         return None
+    if np.isnan(values[last]):
+        return float(checkpoints[last + 1])
     above, below = np.log(np.maximum(values[last : last + 2], 1e-3 * bound))
     share = (above - np.log(bound)) / (above - below)
     return float(checkpoints[last] * (checkpoints[last + 1] / checkpoints[last]) ** share)

@@ -1,6 +1,7 @@
 """The linear recursion θ ← θ − ε (A(e) θ + b(e)), in the factored form that every engine reads."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
@@ -130,6 +131,10 @@ class Recursion:
     def noise_on(self, chain: FiniteChain, theta: Floats, iid: bool) -> LongRun:
         """Σ∞, the long-run covariance of the direction at θ* = `theta`."""
         return long_run(chain, self.at(theta), iid=iid)
+
+    def linear_from(self, steps_at: Callable[[Floats], Floats]) -> float:
+        """The n from which θ is near enough to θ* for the terms to describe the update."""
+        return 0
 
     def model_noise(self, chain: FiniteChain, theta: Floats, visits: Floats) -> Floats:
         """The covariance of Ā θ + b̄, if each state's transitions are estimated from its visits."""

@@ -6,6 +6,7 @@ from rlclt.base.records import typed_fields
 from rlclt.reports import storage
 from rlclt.reports.result import Result
 from rlclt.studies.common import untyped
+from rlclt.studies.forecast.result import ForecastResult
 from rlclt.studies.inspection.result import InspectResult
 from rlclt.studies.logs.results import CoverageResult, EstimateResult
 from rlclt.studies.paper.clt_results import CltResult
@@ -17,6 +18,7 @@ RESULTS: tuple[type[Result], ...] = (
     InspectResult,
     RunResult,
     CltResult,
+    ForecastResult,
 )
 """The result of every study."""
 

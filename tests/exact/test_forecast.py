@@ -181,9 +181,9 @@ def test_a_large_problem_gets_its_bias_and_a_reason():
 
 def test_a_huge_problem_is_refused():
     with pytest.raises(rlclt.TooLargeError, match="Even the bias"):
-        rlclt.forecast(_benchmark("Garnet", n_states=3_000), [10**6])
+        rlclt.forecast(_benchmark("Garnet", n_states=3_000), [10**6], method="exact")
     with pytest.raises(rlclt.TooLargeError, match="reaches n = 1e5 at most"):
-        rlclt.forecast(_benchmark("GridWorld", rows=28), [10**12])
+        rlclt.forecast(_benchmark("GridWorld", rows=28), [10**12], method="exact")
 
 
 @pytest.mark.parametrize(

@@ -17,11 +17,16 @@ from rlclt.cli.jobs import Options, reported
     "--target-error", type=float, help="Also find the n for this root mean squared error."
 )
 @click.option("--state", help="The state that --target-error is for. [default: all]")
+@click.option(
+    "--method",
+    type=click.Choice(["exact", "mean-field"]),
+    help="The mean field is approximate. [default: exact, where that gives a covariance]",
+)
 @flags.output
 @reported
 def command(options: Options) -> "rlclt.Result":
-    """The exact error up to n = 1e12, and the steps needed."""
+    """The error up to n = 1e12, and the steps needed."""
     from rlclt.cli.sources import problem_of
 
     names = ("checkpoints", "steps", "schedule", "averaging", "tolerance", "target_error", "state")
-    return rlclt.outlook(problem_of(options), **flags.plan_of(options, *names))
+    return rlclt.outlook(problem_of(options), **flags.plan_of(options, *names, "method"))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import ClassVar, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from rlclt.base.errors import RlcltError
@@ -71,6 +72,14 @@ class Steps(ABC):
     def sizes(self, k: ArrayLike) -> Floats:
         """ε_k, for the kinds that follow a schedule."""
         raise RlcltError(f"The steps of {self.spec} depend on the data. Use a schedule here.")
+
+    def blocks(self, dimension: int) -> Floats:
+        """A row of 0s and 1s for each group of parameters that shares a schedule."""
+        return np.ones((1, dimension))
+
+    def block_sizes(self, k: ArrayLike) -> Floats:
+        """ε_k as (len(k), blocks)."""
+        return self.sizes(k)[:, None]
 
     def samples(self, k: Floats) -> Floats:
         """Numbers that tell these steps from others with the same spec, for resuming."""

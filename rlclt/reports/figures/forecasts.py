@@ -1,12 +1,17 @@
-"""Figures of the exact error against n."""
+"""Figures of the forecast error against n."""
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from rlclt.base import text
+from rlclt.exact.forecasting import Method
 from rlclt.reports.document import Document
 from rlclt.reports.figures import style
 from rlclt.reports.figures.style import GREY, drawing, positive
+
+
+def _titled(result: Document, title: str) -> str:
+    return title + " (approximate)" * (result.data["method"] is Method.MEAN_FIELD)
 
 
 @drawing(when=lambda result: np.isfinite(result.data["worst_coverage"]).any())
@@ -14,7 +19,10 @@ def coverage(result: Document, ax: Axes) -> None:
     """The coverage that the limit's interval will have, if the error is Gaussian."""
     data = result.data
     n = data["checkpoints"]
-    ax.plot(n, 100 * np.nanmedian(data["coverage"], axis=1), label="median state", **style.look(1))
+    median = np.array(
+        [np.nanmedian(r) if np.isfinite(r).any() else np.nan for r in data["coverage"]]
+    )
+    ax.plot(n, 100 * median, label="median state", **style.look(1))
     ax.plot(n, 100 * data["worst_coverage"], label="furthest from 95%", **style.look(0))
     if needed := data["steps_needed"]:
         ax.axvline(
@@ -23,7 +31,7 @@ def coverage(result: Document, ax: Axes) -> None:
             linestyle="--",
             label=f"within tolerance from {text.roughly(needed)}",
         )
-    style.coverage_axes(ax, "Forecast coverage, taking the error as Gaussian")
+    style.coverage_axes(ax, _titled(result, "Coverage, taking the error as Gaussian"))
 
 
 @drawing(when=lambda result: (result.data["largest_bias"] > 0).any())
@@ -35,12 +43,12 @@ def error(result: Document, ax: Axes) -> None:
     ax.plot(n, positive(data["largest_bias"]), label="bias", **style.look(1))
     if data["target"]:
         ax.axhline(data["target"]["error"], color=GREY, linestyle="--", label="target")
-    style.against_n(ax, "Error of the worst state's value", "error")
+    style.against_n(ax, _titled(result, "Error of the worst state's value"), "error")
 
 
 @drawing(when=lambda result: (result.data["w2_lower"] > 0).any())
 def bounds(result: Document, ax: Axes) -> None:
-    """Rigorous lower bounds on the distance to the limit."""
+    """Lower bounds on the distance to the limit. They are rigorous if the forecast is exact."""
     data = result.data
     names = {
         "w2_lower": "W₂ is at least",
@@ -52,4 +60,4 @@ def bounds(result: Document, ax: Axes) -> None:
             slope = data["slopes"][key][-1]
             label = f"{name}; last slope {slope:.2f}" if np.isfinite(slope) else name
             ax.plot(data["checkpoints"], positive(data[key]), label=label, **style.look(index))
-    style.against_n(ax, "Lower bounds on the distance to the limit", "distance")
+    style.against_n(ax, _titled(result, "Lower bounds on the distance to the limit"), "distance")

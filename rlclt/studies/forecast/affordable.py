@@ -1,16 +1,17 @@
-"""The forecast beside a simulation, wherever it costs only seconds."""
+"""The steps that a forecast says are needed, and the forecast beside a simulation."""
 
+import math
 from dataclasses import dataclass
-from typing import Any
+from enum import StrEnum
 
 import numpy as np
 
+from rlclt.approximate.choosing import QUICK, best_forecast
 from rlclt.base import text
 from rlclt.base.errors import RlcltError
 from rlclt.distances.calibration import TOLERANCE
-from rlclt.exact import forecasting
 from rlclt.exact.asymptotics import Limit
-from rlclt.exact.forecasting import Forecast
+from rlclt.exact.forecasting import Forecast, Method
 from rlclt.exact.outlook import Outlook, outlook_of
 from rlclt.exact.references import reference_for
 from rlclt.problems.plan import Plan
@@ -18,9 +19,19 @@ from rlclt.problems.problem import Problem
 from rlclt.studies.common.checkpoints import log_grid, once_averaging
 
 HORIZON = 10**12
-SECOND_MOMENTS = 12_000
-"""The size up to which a forecast with covariances takes a few seconds."""
-FIRST_MOMENTS = 30_000
+SECOND_MOMENTS = QUICK.second_moments
+
+
+class Need(StrEnum):
+    """What a forecast shows about the steps needed."""
+
+    ABOUT = "about"
+    AT_MOST = "at-most"
+    """It has nothing to say about fewer steps."""
+    MORE = "more"
+    """They are beyond the forecast's last checkpoint."""
+    UNKNOWN = "unknown"
+    """The forecast is withheld at its last checkpoint."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,51 +42,49 @@ class Prediction:
 
     @property
     def complete(self) -> bool:
-        return self.forecast.covariance is not None
+        """Whether both the bias and the covariance are exact."""
+        return self.forecast.method is Method.EXACT and self.forecast.covariance is not None
 
     @property
     def steps_needed(self) -> float | None:
         return self.outlook.steps_for_coverage(self.tolerance)
 
-    def sentence(self) -> str:
-        basis = "By the exact forecast" if self.complete else "Going by the exact bias alone"
-        if self.steps_needed is None:
-            return (
-                f"{basis}, more than n = {text.count(self.forecast.plan.horizon)} steps are needed."
-            )
-        if self.steps_needed == self.forecast.checkpoints[0]:
-            return f"{basis}, n = {text.count(self.steps_needed)} steps or fewer are needed."
-        return f"{basis}, about n = {text.roughly(self.steps_needed)} steps are needed."
+    def need(self, steps: float | None) -> Need:
+        """How to read a number of steps that the outlook gave."""
+        withheld = self.forecast.withheld
+        if steps is None:
+            return Need.UNKNOWN if withheld[-1] else Need.MORE
+        before = int(np.searchsorted(self.forecast.checkpoints, steps)) - 1
+        return Need.AT_MOST if before < 0 or withheld[before] else Need.ABOUT
 
-    def data(self) -> dict[str, Any]:
-        outlook = self.outlook
+    def sentence(self) -> str:
+        basis = f"By the {'exact' if self.complete else 'approximate'} forecast"
+        steps, horizon = self.steps_needed or 0, text.count(self.forecast.plan.horizon)
         return {
-            "checkpoints": outlook.checkpoints,
-            "complete": self.complete,
-            "worst_coverage": outlook.worst_coverage,
-            "w1_lower": outlook.w1_lower,
-            "w2_lower": outlook.w2_lower,
-            "bures": outlook.bures,
-            "steps_needed": self.steps_needed,
-        }
+            Need.ABOUT: f"{basis}, about n = {text.roughly(steps)} steps are needed.",
+            Need.AT_MOST: f"{basis}, n = {text.count(steps)} steps or fewer are needed.",
+            Need.MORE: f"{basis}, more than n = {horizon} steps are needed.",
+            Need.UNKNOWN: "The forecast cannot tell how many steps are needed.",
+        }[self.need(self.steps_needed)]
 
 
 def predict(problem: Problem, plan: Plan, limit: Limit, rough: bool = False) -> Prediction | None:
-    """The forecast at the plan's checkpoints and beyond, or None if it is not to be had."""
-    if (
-        plan.data_dependent
-        or forecasting.size_of(problem, second=False) * problem.chain.period > FIRST_MOMENTS
-    ):
-        return None
-    beyond = (
-        log_grid(1.5 * plan.horizon, HORIZON, 2) if plan.horizon < HORIZON / 2 else np.zeros(0, int)
-    )
-    points = log_grid(1e3, 1e10, 2) if rough else np.append(plan.checkpoints, beyond)
-    most = SECOND_MOMENTS / problem.chain.period
+    """The forecast at the plan's checkpoints and beyond, in seconds, or None if there is none.
+
+    A `rough` one is only for the steps needed, and has checkpoints of its own.
+    """
+    points = plan.checkpoints
+    # Steps that fall to zero after the run, as a cosine's do, say nothing about a longer one.
+    if plan.trend.later != math.inf and rough:
+        points = log_grid(1e3, 1e10, 2)
+    elif plan.trend.later != math.inf and plan.horizon < HORIZON / 2:
+        points = np.append(points, log_grid(1.5 * plan.horizon, HORIZON, 2))
     try:
         plan = once_averaging(plan.at(points))
-        forecast = forecasting.forecast_plan(problem, plan, most, tolerance=1e-2)
+        forecast = best_forecast(problem, plan, QUICK)
         reference = reference_for(problem, plan, limit)
-        return Prediction(forecast, outlook_of(forecast, reference, problem.recursion.readout))
     except RlcltError:
         return None
+    if forecast.withheld.all():
+        return None
+    return Prediction(forecast, outlook_of(forecast, reference, problem.recursion.readout))

@@ -1,50 +1,70 @@
-"""The forecast as a result: coverage, error and distance at each n, and the steps needed."""
+"""The forecast as a study: coverage, error and distance at each n, and the steps needed."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from rlclt.base import text
+from rlclt.approximate.choosing import FULL, MethodLike, best_forecast
 from rlclt.base.checks import as_count, as_number
 from rlclt.base.errors import RlcltError, some_of
-from rlclt.base.status import Status
-from rlclt.base.types import Floats
 from rlclt.distances.calibration import TOLERANCE
-from rlclt.exact import forecasting
-from rlclt.exact.asymptotics import Limit, limit
-from rlclt.exact.outlook import Outlook, local_slopes, outlook_of
-from rlclt.exact.references import Reference, reference_for
+from rlclt.exact.asymptotics import limit
+from rlclt.exact.outlook import local_slopes, outlook_of
+from rlclt.exact.references import reference_for
 from rlclt.hooks import defaults
-from rlclt.problems.plan import Plan
+from rlclt.problems.choices import AveragingLike, CheckpointsLike, StartLike
 from rlclt.problems.problem import Problem
-from rlclt.reports.document import Table, Verdict
+from rlclt.problems.steps.resolving import ScheduleLike
 from rlclt.studies.common.checkpoints import log_grid, spanning
 from rlclt.studies.common.description import describe
 from rlclt.studies.common.reruns import experiment_of, plan_settings
-from rlclt.studies.common.untyped import Result
+from rlclt.studies.forecast import presenting
 from rlclt.studies.forecast.affordable import HORIZON, Prediction
+from rlclt.studies.forecast.result import ForecastResult, ScaledLimit, Slopes, TargetError
 from rlclt.tables.cells import label_of
-
-_BOUNDS = ("w1_lower", "bures", "w2_lower")
 
 
 def outlook(
     problem: Problem,
-    checkpoints: Any = None,
+    checkpoints: CheckpointsLike | None = None,
     *,
     steps: int | None = None,
-    schedule: Any = defaults.SCHEDULE,
-    averaging: Any = defaults.AVERAGING,
-    theta0: Any = None,
-    start: Any = None,
+    schedule: ScheduleLike = defaults.SCHEDULE,
+    averaging: AveragingLike = defaults.AVERAGING,
+    theta0: ArrayLike | None = None,
+    start: StartLike | None = None,
     tolerance: float = TOLERANCE,
     target_error: float | None = None,
-    state: Any = None,
-) -> Result:
-    """What `rlclt forecast` reports, by default from n = 100 to 10¹².
+    state: Hashable = None,
+    method: MethodLike | None = None,
+) -> ForecastResult:
+    """What `rlclt forecast` reports: `forecast`'s moments, read as coverage and steps needed.
 
-    It gives the n from which every state's coverage is within `tolerance` of 95%, and the n from
-    which the root mean squared error, of `state` or of every state, is within `target_error`.
+    Coverage treats the error as Gaussian, and the bound on W₂ is Gelbrich's (1990).
+
+    Args:
+        problem: The chain and the recursion.
+        checkpoints: The n at which to look. By default two a decade, from 100 to `steps`.
+        steps: The last n. By default 10¹².
+        schedule: The step sizes. They may not depend on the data.
+        averaging: The weights of the iterates.
+        theta0: θ_0, as a number or a vector. By default 0, or the benchmark's own.
+        start: The first state, its distribution, or "stationary". By default the environment's.
+        tolerance: How near to 95% every state's coverage must be, as a share.
+        target_error: A root mean squared error to find the steps for.
+        state: The state that `target_error` is for. By default, every state.
+        method: "exact" or "mean-field". By default it is exact wherever that gives a covariance.
+
+    Returns:
+        The result, which can be printed, plotted and saved.
+
+    >>> import rlclt
+    >>> coin = rlclt.Chain.from_matrix([[0.5, 0.5], [0.5, 0.5]], rewards=[1, -1])
+    >>> mean = rlclt.Problem(coin, gamma=0, features=[1, 1])
+    >>> found = outlook(mean, [1, 100], schedule="harmonic:c=1,k0=1", averaging="last")
+    >>> found.largest_rmse.round(6)
+    array([1. , 0.1])
     """
     if not 0 < as_number(tolerance, "tolerance") < 1:
         raise RlcltError(f"tolerance is a share, such as 0.02 for two points, not {tolerance}.")
@@ -55,66 +75,60 @@ def outlook(
     plan = spanning(problem, checkpoints, steps, grid, schedule, averaging, theta0, start)
     found = limit(problem, plan.theta0)
     reference, described = reference_for(problem, plan, found), describe(problem, found)
-    forecast = forecasting.forecast_plan(
-        problem, plan, exact_until=forecasting.exact_until(problem)
-    )
+    forecast = best_forecast(problem, plan, FULL, method)
     view = outlook_of(forecast, reference, problem.recursion.readout)
-    prediction = Prediction(forecast, view, tolerance)
-    target = None
+    prediction, target = Prediction(forecast, view, tolerance), None
     if target_error is not None:
-        target = {
-            "error": target_error,
-            "state": state,
-            "steps": view.steps_for_error(target_error, row),
-        }
+        target = TargetError(target_error, state, view.steps_for_error(target_error, row))
+    bounds = (view.w1_lower, view.bures, view.w2_lower)
+    slopes = Slopes(*(local_slopes(plan.checkpoints, bound) for bound in bounds))
+
+    options = plan_settings(plan) | {"tolerance": tolerance, "target_error": target_error}
+    options |= {"state": state, "method": method}
+    arrays, experiment, notices = experiment_of(
+        "forecast", problem, options, plan.schedule, plan.averaging
+    )
     curves = {
         "worst_coverage": view.worst_coverage,
         "largest_rmse": view.rmse.max(axis=1),
         "largest_bias": np.abs(view.bias).max(axis=1),
-        **{name: getattr(view, name) for name in _BOUNDS},
+        **dict(zip(slopes, bounds, strict=True)),
     }
-    slopes = {name: local_slopes(plan.checkpoints, curves[name]) for name in _BOUNDS}
-    data = (
-        described.data
-        | prediction.data()
-        | curves
-        | {
-            "reference": {"scale": reference.scale, "covariance": reference.covariance},
-            "bias": forecast.bias,
-            "finite_covariance": forecast.covariance,
-            "mse": forecast.mse,
-            "stride_error": forecast.error,
-            "coverage": view.coverage,
-            "rmse": view.rmse,
-            "slopes": slopes,
-            "target": target,
-        }
-    )
-    options = plan_settings(plan) | {
-        "tolerance": tolerance,
-        "target_error": target_error,
-        "state": state,
-    }
-    arrays, experiment, notices = experiment_of(
-        "forecast", problem, options, plan.schedule, plan.averaging
-    )
-    verdict = _verdict(prediction, reference, found)
-    wanted = _target_sentence(problem, plan, target, row) if target else ""
-    return Result(
-        "forecast",
-        f"The exact error on {problem.settings['source']}",
-        Verdict(verdict.status, verdict.text + wanted + described.caveat),
-        problem.settings | options,
-        data,
-        [_table(view, curves, slopes["w2_lower"], forecast.error.max()), *described.tables],
-        [*described.notices, *forecast.notices, *notices],
-        {"n": plan.checkpoints} | curves,
-        arrays,
-        experiment,
+    return ForecastResult(
+        title=presenting.title(problem, prediction),
+        verdict=presenting.verdict(problem, prediction, reference, found, described, target, row),
+        settings=problem.settings | options,
+        tables=[presenting.table(prediction, curves, slopes), *described.tables],
+        notices=[*described.notices, *forecast.notices, *reference.notices, *notices],
+        frame={"n": plan.checkpoints} | curves,
+        arrays=arrays,
+        experiment=experiment,
+        **described.data,
+        checkpoints=plan.checkpoints,
+        complete=prediction.complete,
+        method=forecast.method,
+        withheld=forecast.withheld,
+        steps_needed=prediction.steps_needed,
+        need=prediction.need(prediction.steps_needed),
+        target=target,
+        reference=ScaledLimit(reference.scale, reference.covariance),
+        bias=forecast.bias,
+        finite_covariance=forecast.covariance,
+        mse=forecast.mse,
+        stride_error=forecast.error,
+        coverage=view.coverage,
+        worst_coverage=curves["worst_coverage"],
+        rmse=view.rmse,
+        largest_rmse=curves["largest_rmse"],
+        largest_bias=curves["largest_bias"],
+        w1_lower=view.w1_lower,
+        bures=view.bures,
+        w2_lower=view.w2_lower,
+        slopes=slopes,
     )
 
 
-def _row_of(problem: Problem, state: Any, target_error: float | None) -> int | None:
+def _row_of(problem: Problem, state: Hashable, target_error: float | None) -> int | None:
     if target_error is not None and as_number(target_error, "The target error") <= 0:
         raise RlcltError(f"The target error must be above 0, not {target_error}.")
     if state is None:
@@ -125,58 +139,3 @@ def _row_of(problem: Problem, state: Any, target_error: float | None) -> int | N
     if state not in labels:
         raise RlcltError(f"{state!r} is not a kept state. Choose from {some_of(labels, 12)}.")
     return int(labels.index(state))
-
-
-def _verdict(prediction: Prediction, reference: Reference, found: Limit) -> Verdict:
-    if not reference.centres:
-        return Verdict(
-            Status.BIASED, f"This schedule never centres on θ*. {reference.description}."
-        )
-    if found.degenerate:
-        return Verdict(
-            Status.DEGENERATE, "The limit has no noise (Γ = 0), so the error is all transient."
-        )
-    if reference.covariance is None:
-        return Verdict(
-            Status.UNKNOWN_LIMIT, f"{reference.description}. So there is no coverage to forecast."
-        )
-    return Verdict(
-        Status.FORECAST,
-        f"{prediction.sentence().removesuffix('.')} before the limit's 95% interval covers within "
-        f"{100 * prediction.tolerance:g} points of 95% in every state. That treats the error as "
-        "Gaussian, with "
-        + ("its exact mean and covariance." if prediction.complete else "the limit's covariance."),
-    )
-
-
-def _target_sentence(problem: Problem, plan: Plan, target: dict[str, Any], row: int | None) -> str:
-    where = "every state" if row is None else problem.name_of(row)
-    needed = target["steps"]
-    if needed is None:
-        steps = f"is not shown by n = {text.count(plan.horizon)}"
-    elif needed == plan.checkpoints[0]:
-        steps = f"takes n = {text.count(needed)} steps or fewer"
-    else:
-        steps = f"takes about n = {text.roughly(needed)} steps"
-    return f" A root mean squared error of {target['error']:g} in {where} {steps}."
-
-
-def _table(view: Outlook, curves: dict[str, Floats], slopes: Floats, error: float) -> Table:
-    def figures(name: str) -> list[str]:
-        return [f"{value:.3g}" if np.isfinite(value) else "–" for value in curves[name]]
-
-    columns = {
-        "n": [text.count(n) for n in view.checkpoints],
-        "coverage": [text.percent(share, 1000) for share in view.worst_coverage],
-        "largest rmse": figures("largest_rmse"),
-        "largest bias": figures("largest_bias"),
-        "W₁ ≥": figures("w1_lower"),
-        "W₂ ≥": figures("w2_lower"),
-        "its slope": [text.to_error(slope, 0.04) for slope in slopes],
-    }
-    note = (
-        "Coverage is of the state furthest from 95%, were the error Gaussian. Errors are of the "
-        "values, and distances of the scaled θ. The strides' own error is about "
-        f"{error + 1e-12:.0e}, relative."
-    )
-    return Table.of("At each n", columns, note)

@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
+from rlclt.approximate.choosing import forecast
 from rlclt.base.normal import Z
 from rlclt.distances.rates import slope_of_means
 from rlclt.exact.asymptotics import limit
-from rlclt.exact.forecasting import constant_step_bias, forecast
+from rlclt.exact.forecasting import constant_step_bias
 from rlclt.exact.outlook import outlook_of
 from rlclt.exact.references import reference_for
 from rlclt.problems.problem import Problem

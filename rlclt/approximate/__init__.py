@@ -1,0 +1,1 @@
+"""The mean-field forecast, for what the exact one cannot reach."""
