@@ -3,16 +3,18 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from rlclt.base.errors import RlcltError
 from rlclt.base.files import is_numpy, read_arrays
-from rlclt.cli.values import pairs
+from rlclt.cli.values import pairs, parsed
 from rlclt.hooks.specs import names_code
 from rlclt.problems.problem import Problem
 from rlclt.problems.recursion import Recursion
 from rlclt.sources.chain import Chain
 
 _TABLES = (".csv", ".tsv", ".txt", ".npz", ".npy", ".parquet")
-_ENVIRONMENT_ONLY = ("env_arg", "policy", "samples", "bins", "time_limit")
+_ENVIRONMENT_ONLY = ("env_arg", "samples", "bins")
 
 
 def environment_of(options: dict[str, Any]) -> Any:
@@ -35,6 +37,11 @@ def problem_of(options: dict[str, Any]) -> Problem:
 
 
 def _from_environment(options: dict[str, Any]) -> Chain:
+    if options["rewards"] is not None:
+        raise RlcltError(
+            f"--rewards is for a chain file, but {options['source']} is an environment, which has "
+            "its own. Leave the flag out."
+        )
     chosen = {name: options[name] for name in ("gamma", "samples", "bins", "seed", "time_limit")}
     return Chain.from_env(environment_of(options), options["policy"], **chosen)
 
@@ -44,8 +51,23 @@ def _from_file(options: dict[str, Any]) -> Chain:
         if any(options[name]) if name == "env_arg" else options[name]:
             raise RlcltError(
                 f"--{name.replace('_', '-')} is for an environment, but {options['source']} is a "
-                "chain, whose policy is already in it. Leave the flag out."
+                "file. Leave the flag out."
             )
     start = options.get("start")
-    one_state = isinstance(start, str | int) and start != "stationary"
-    return Chain.from_file(options["source"], start=start if one_state else None)
+    # A distribution is only of the first state of a run; one state is also where episodes restart.
+    one_state = names_state(start)
+    chosen = {name: options[name] for name in ("rewards", "policy", "gamma")}
+    chain = Chain.from_file(options["source"], start=start if one_state else None, **chosen)
+    if options["time_limit"] and not chain.model.time_limit:
+        raise RlcltError(
+            f"{options['source']} has no time limit. Leave out --time-limit, or give it when you "
+            "make the chain from its environment."
+        )
+    return chain
+
+
+def names_state(start: object) -> bool:
+    """Whether --start is one state, whose name is then taken as it was typed."""
+    if not isinstance(start, str):
+        return isinstance(start, int)
+    return start.startswith("(") or (start != "stationary" and np.ndim(parsed(start)) == 0)

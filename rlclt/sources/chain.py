@@ -1,19 +1,35 @@
 """The public chain, with a constructor for each kind of source."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from numpy.typing import ArrayLike
 
 from rlclt.base.checks import as_seed
-from rlclt.base.types import Matrix, Seed
+from rlclt.base.types import Seed
 from rlclt.chains.chain import FiniteChain
-from rlclt.sources import matrices
+from rlclt.chains.model import Origin
+from rlclt.sources import matrices, textbook
 
 if TYPE_CHECKING:
     import gymnasium
 
+    from rlclt.problems.choices import SparseMatrix, StartLike
+    from rlclt.sources.policies.forms import PolicyLike
+
+MatrixLike: TypeAlias = "ArrayLike | SparseMatrix | Sequence[SparseMatrix]"
+"""Dense or sparse, or one sparse matrix for each action."""
+
 
 class Chain(FiniteChain):
-    """The closed class that a model's start reaches. A chain that exists is valid.
+    """A finite Markov chain of transitions, from an environment, a file or a matrix.
+
+    It keeps the closed class that its start reaches. If that reaches several, the chain has
+    values, which `inspect` gives, but no single π or limit, and asking for those is an error.
+
+    Args:
+        model: What a source gave. Use `from_env`, `from_file` or `from_matrix` to make one.
 
     >>> chain = Chain.from_matrix([[0.9, 0.1], [0.3, 0.7]], rewards=[1, 0])
     >>> chain.stationary.round(2), chain.period
@@ -24,7 +40,7 @@ class Chain(FiniteChain):
     def from_env(
         cls,
         env: "gymnasium.Env[Any, Any] | str",
-        policy: Any = None,
+        policy: "PolicyLike | None" = None,
         *,
         gamma: float | None = None,
         samples: int | None = None,
@@ -32,11 +48,26 @@ class Chain(FiniteChain):
         seed: Seed = 0,
         time_limit: bool | int = False,
     ) -> "Chain":
-        """The chain of an environment under a policy: by default the benchmark's, or uniform.
+        """The chain of an environment under a policy.
 
-        It is exact where the environment's `P` can be trusted. Otherwise, or if `samples` is
-        given, it is estimated from that many steps (200,000 by default), with each axis of a Box
-        cut into `bins`. `gamma` is the discount that `optimal` and its kin plan for.
+        It is exact where the environment's table `P` can be trusted, and is otherwise estimated.
+
+        Args:
+            env: A Gymnasium environment, or its id.
+            policy: A spec, a table or a callable. By default the benchmark's own, or uniform.
+            gamma: The discount that `optimal` and its kin plan for.
+            samples: Estimate the chain from this many steps, even if `P` can be trusted. Where it
+                cannot, the default is 200,000.
+            bins: How many bins each continuous axis of an observation gets.
+            seed: Fixes the sampling.
+            time_limit: True puts the environment's time limit in the chain, and a number sets
+                one. TD then bootstraps at a truncation and restarts. θ stays by observation.
+
+        Returns:
+            The chain.
+
+        >>> Chain.from_env("FrozenLake-v1", "optimal")
+        Chain(FrozenLake-v1: 10 states, 30 transitions)
         """
         from rlclt.sources.gym import environments  # importing Gymnasium is slow
 
@@ -44,22 +75,89 @@ class Chain(FiniteChain):
         return cls(environments.model_of(env, policy, gamma, samples, bins, key, time_limit))
 
     @classmethod
-    def from_file(cls, path: str | Path, *, start: Any = None) -> "Chain":
-        """A table of transitions, an .npz with P and rewards, or a chain that `save` wrote.
+    def from_file(
+        cls,
+        path: str | Path,
+        *,
+        start: "StartLike | None" = None,
+        rewards: "str | Path | Mapping[Any, float] | MatrixLike | None" = None,
+        policy: "PolicyLike | None" = None,
+        gamma: float | None = None,
+        time_limit: int | None = None,
+    ) -> "Chain":
+        """A chain or an MDP from a table or an .npz file, or a chain that `save` wrote.
 
-        `start` is the state that follows a terminated transition, if the table has no starts.
+        A state that absorbs with no reward ends the episode. docs/environments.md has the layouts.
+
+        Args:
+            path: The file.
+            start: Where episodes start, if the file does not say: a state, or a distribution.
+            rewards: For a file that has none: an array, a dict by state, or another file.
+            policy: For a file with actions, in any form that `from_env` takes.
+            gamma: The discount that `optimal` and its kin plan for.
+            time_limit: The most steps that an episode may take.
+
+        Returns:
+            The chain.
+
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     _ = (file := Path(folder, "P.csv")).write_text(",dry,wet\\ndry,.9,.1\\nwet,.3,.7")
+        ...     Chain.from_file(file, rewards={"dry": 1, "wet": 0}).stationary.round(2)
+        array([0.75, 0.25])
         """
         from rlclt.sources.files import chain_files  # importing pandas is slow
 
-        return cls(chain_files.model_of(path, start))
+        return cls(chain_files.model_of(path, start, rewards, policy, gamma).limited_to(time_limit))
+
+    @classmethod
+    def from_matrix(
+        cls,
+        P: MatrixLike,
+        rewards: MatrixLike,
+        *,
+        start: "StartLike | None" = None,
+        policy: "PolicyLike | None" = None,
+        gamma: float | None = None,
+        by_action: bool | None = None,
+        time_limit: int | None = None,
+    ) -> "Chain":
+        """A chain or an MDP from arrays. A state that absorbs with no reward ends the episode.
+
+        Args:
+            P: (S, S), with rows that sum to 1. For an MDP, (A, S, S) as in pymdptoolbox, or
+                (S, A, S) as in QuantEcon.
+            rewards: (S,), paid on leaving a state, or (S, S). For an MDP also (S, A) or P's own
+                shape, with −∞ for an action that a state lacks.
+            start: Where episodes start: a state, or a distribution.
+            policy: For an MDP, in any form that `from_env` takes.
+            gamma: The discount that `optimal` and its kin plan for.
+            by_action: Whether P's first axis is the action. It is needed only where A = S.
+            time_limit: The most steps that an episode may take.
+
+        Returns:
+            The chain.
+
+        >>> Chain.from_matrix([[0.5, 0.5], [0, 1]], rewards=[-1, 0]).episodic
+        True
+        """
+        written, by_action = matrices.from_matrix(P, Origin("the matrix"), by_action)
+        written = matrices.with_rewards(written, rewards, by_action)
+        return cls(textbook.model_of(written, start, policy, gamma).limited_to(time_limit))
 
     def save(self, path: str | Path, overwrite: bool = False) -> None:
-        """Write an .npz file that `from_file` and the command line read."""
+        """Write a file that `from_file` and the command line read.
+
+        Args:
+            path: A name that ends in .npz.
+            overwrite: Whether to replace a file of that name.
+
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     Chain.from_matrix([[1.0]], rewards=[2]).save(file := Path(folder, "one.npz"))
+        ...     Chain.from_file(file)
+        Chain(the matrix: 1 states, 1 transitions)
+        """
         from rlclt.sources.files import saving
 
         saving.save(self.model, Path(path), overwrite)
-
-    @classmethod
-    def from_matrix(cls, P: Matrix, rewards: Any, *, start: Any = None) -> "Chain":
-        """P is dense or sparse; rewards are (S,), paid on leaving a state, or (S, S)."""
-        return cls(matrices.model_of(P, rewards, start))

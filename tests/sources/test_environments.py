@@ -215,3 +215,40 @@ def test_an_environment_file_and_its_saved_chain(cli, write):
     again = cli("inspect mine.npz --json").json
     assert again["theta_star"] == first.json["theta_star"]
     assert again["model"]["samples"] == 2_000
+
+
+class Lopsided(gymnasium.Env):
+    """Says that it starts in either state equally often, but nearly always starts in the first."""
+
+    observation_space, action_space = gymnasium.spaces.Discrete(2), gymnasium.spaces.Discrete(1)
+    initial_state_distrib = (0.5, 0.5)
+
+    def __init__(self):
+        self.P = {state: {0: [(1.0, state, float(state), True)]} for state in (0, 1)}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = int(self.np_random.random() < 0.01)
+        return self.state, {}
+
+    def step(self, action):
+        return self.state, float(self.state), True, False, {}
+
+
+def test_a_start_law_that_reset_does_not_follow_is_not_trusted(monkeypatch):
+    monkeypatch.setattr("rlclt.sources.gym.sampling.SAMPLES", 5_000)
+    found = rlclt.inspect(rlclt.Problem(rlclt.Chain.from_env(Lopsided())))
+    assert "resets contradict" in " ".join(found.notices)
+    assert found.start.model_error == pytest.approx(np.sqrt(0.01 * 0.99 / 5_000), rel=0.25)
+    assert abs(found.start.value - 0.01) < 4 * found.start.model_error
+
+
+@pytest.mark.parametrize("samples", [8_000, 50_000])
+def test_truncations_make_no_false_closed_classes(samples):
+    env = gymnasium.make("Taxi-v4", fickle_passenger=True)
+    chain = rlclt.Chain.from_env(env, samples=samples, seed=2)
+    seen = np.unique(chain.model.evidence.trajectory.state)
+    assert len(chain.observed) >= 0.98 * len(seen)
+    assert len(chain.closed_classes) == 1
+    # The smaller sample has a destination that no episode reached in time.
+    assert (chain.model.time_limit == 200) == (samples == 8_000)

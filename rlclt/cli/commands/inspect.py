@@ -15,13 +15,15 @@ from rlclt.cli.jobs import Options, reported
 @flags.output
 @reported
 def command(options: Options) -> "rlclt.Result":
-    """Show the chain, the assumptions, θ* and Γ."""
+    """Show the values, the start value, the assumptions, θ* and Γ."""
     from rlclt.base.files import require_new
-    from rlclt.cli.sources import problem_of
+    from rlclt.cli.sources import names_state, problem_of
+    from rlclt.cli.values import parsed
 
     if file := options["save_chain"]:
         require_new(Path(file), options["overwrite"])
     problem = problem_of(options)
     if file:
         problem.chain.save(file, options["overwrite"])
-    return rlclt.inspect(problem)
+    start = options["start"]
+    return rlclt.inspect(problem, start if names_state(start) else parsed(start))

@@ -1,71 +1,94 @@
-"""Models from files: a table of transitions, P and rewards, or a saved chain."""
+"""Models from files: a table, arrays such as P and rewards, or a saved chain."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from rlclt.base.checks import as_discount, as_distribution
 from rlclt.base.errors import RlcltError, some_of
 from rlclt.base.files import is_numpy, read_arrays
-from rlclt.base.types import Array, Floats, Ints
+from rlclt.base.types import Array
 from rlclt.chains.model import Model, Origin
-from rlclt.chains.transitions import Transitions
-from rlclt.sources import matrices
-from rlclt.sources.files import saving
-from rlclt.tables.cells import label_of, shared_labels
-from rlclt.tables.columns import KNOWN, SPELLINGS
-from rlclt.tables.reading import Table, normalised, read_table
+from rlclt.sources import matrices, textbook
+from rlclt.sources.files import chain_tables, saving
+from rlclt.sources.files.rewards import with_rewards
+from rlclt.sources.textbook import Written
+from rlclt.tables.columns import KNOWN
+from rlclt.tables.reading import normalised, read_table
+
+# The names of arrays, as `normalised` writes them. An .npy file's one array has none.
+_ARRAYS = {
+    "P": ("p", "pbyaction", "transitions", "t", "q", ""),
+    "rewards": ("rewards", "reward", "r"),
+    "start": ("start", "initial"),
+    "gamma": ("gamma", "beta", "discount"),
+    "states": ("sindices",),
+    "actions": ("aindices",),
+}
+_BY_ACTION = {"pbyaction": True, "q": False}
 
 
-def model_of(path: str | Path, start: Any = None) -> Model:
+def model_of(path: str | Path, start: Any, rewards: Any, policy: Any, gamma: float | None) -> Model:
+    by_action = False
     if not is_numpy(path):
-        return _from_table(read_table(path, KNOWN), start)
-    arrays = read_arrays(path)
-    if saving.DESCRIPTION in arrays:
-        return saving.from_arrays(arrays, path)
-    named = {name.lower(): array for name, array in arrays.items()}
-    if not {"p", "rewards"} <= set(named):
-        raise RlcltError(f"{path} must hold the arrays P and rewards, but has: {some_of(arrays)}.")
-    return matrices.model_of(named["p"], named["rewards"], named.get("start"), str(path))
-
-
-def _from_table(table: Table, start: Any) -> Model:
-    here, there = table.require(SPELLINGS, "state"), table.require(SPELLINGS, "next_state")
-    chances = table.require(SPELLINGS, "probability")
-    probability, reward = chances.numbers(), table.require(SPELLINGS, "reward").numbers()
-    chances.refuse(probability < 0, "0 or more")
-    ends = table.find(SPELLINGS["terminated"] + SPELLINGS["done"])
-    terminated = ends.truths(blank_is_false=True) if ends else np.zeros(len(table), dtype=bool)
-    labels, (state, next_state) = shared_labels(here, there)
-    here.refuse(state < 0, "a state")
-    there.refuse((next_state < 0) & ~terminated, "a state")
-    unused = [name for name in table.header or [] if name and normalised(name) not in KNOWN]
-    notices = [f"Ignored the columns {some_of(unused)}."] if unused else []
-    starts = _starts(table, state, len(labels))
-    if starts is None and terminated.any():
-        first = state[0] if start is None else _index_of(start, labels)
-        starts = np.eye(1, len(labels), first)[0]
-        if start is None:
-            notices.append(
-                f"Episodes restart in state {labels[first]}, the table's first. For another, give "
-                "a start, or add a column 'start' with each state's probability."
+        table = read_table(path, KNOWN)
+        written, paid = chain_tables.from_table(table)
+        contents = f"no reward column, among {some_of(table.header or ['those unnamed'], 12)}"
+    elif saving.DESCRIPTION in (arrays := read_arrays(path)):
+        if rewards is not None or policy is not None:
+            raise RlcltError(
+                f"{path} is a saved chain, whose policy and rewards are already in it. Leave "
+                "those out."
             )
-    rows = Transitions.of(state, next_state, reward, probability, terminated)
-    coordinates = labels.astype(np.float64)[:, None] if labels.dtype != object else None
-    return Model(rows, labels, Origin(table.source, notices=tuple(notices)), starts, coordinates)
+        return saving.from_arrays(arrays, path)
+    else:
+        written, paid, by_action = _from_arrays(arrays, str(path))
+        contents = "no array named rewards"
+    if paid and rewards is not None:
+        raise RlcltError(f"{path} has rewards of its own. Remove those, or leave out --rewards.")
+    if not paid and rewards is None:
+        raise RlcltError(
+            f"{path} has {contents}. Add one, or give --rewards (rewards= in Python): a number for "
+            f"each of {some_of(written.labels)} in that order, or a file."
+        )
+    if not paid:
+        written = with_rewards(written, rewards, by_action)
+    model = textbook.model_of(written, start, policy, gamma)
+    return model.noting(rewards=str(rewards)) if isinstance(rewards, str | Path) else model
 
 
-def _starts(table: Table, state: Ints, size: int) -> Floats | None:
-    cells = table.find(SPELLINGS["start"])
-    if cells is None:
-        return None
-    given, starts = np.nan_to_num(cells.numbers(blank_ok=True)), np.zeros(size)
-    np.maximum.at(starts, state, given)
-    cells.refuse((given != 0) & (given != starts[state]), "one probability for each state")
-    return starts
+def _from_arrays(arrays: dict[str, Array], source: str) -> tuple[Written, bool, bool]:
+    """The transitions, whether they have rewards, and whether P's first axis is the action."""
+    given = {normalised(name): name for name in arrays}
+    names = {
+        part: next(given[each] for each in spellings if each in given)
+        for part, spellings in _ARRAYS.items()
+        if given.keys() & set(spellings)
+    }
+    if "P" not in names:
+        raise RlcltError(
+            f"{source} must hold the arrays P and rewards, but has: {some_of(arrays)}."
+        )
+    found = {part: arrays[name] for part, name in names.items()}
+    ignored = [name for name in arrays if name not in names.values()]
+    chain_tables.require_harmless(ignored, source)
+    notices = (f"Ignored the arrays {some_of(ignored)}.",) if ignored else ()
+    own = {}
+    if "gamma" in found:
+        own["gamma"] = as_discount(
+            found["gamma"].item() if found["gamma"].size == 1 else "an array"
+        )
+    origin = Origin(source, notices=notices, defaults=own)
 
-
-def _index_of(start: Any, labels: Array) -> int:
-    if label_of(start) not in labels.tolist():
-        raise RlcltError(f"The start {start!r} is not among the states: {some_of(labels)}.")
-    return int(labels.tolist().index(label_of(start)))
+    if {"states", "actions", "rewards"} <= set(found):
+        pairs = (found["states"], found["actions"], found["rewards"])
+        written, by_action = matrices.from_pairs(found["P"], *pairs, origin), False
+    else:
+        declared = _BY_ACTION.get(normalised(names["P"]))
+        written, by_action = matrices.from_matrix(found["P"], origin, declared)
+        if "rewards" in found:
+            written = matrices.with_rewards(written, found["rewards"], by_action)
+    if "start" in found:
+        start = as_distribution(found["start"], len(written.labels), "The start distribution")
+        written = dataclasses.replace(written, start=start)
+    return written, "rewards" in found, by_action

@@ -12,8 +12,7 @@ import numpy as np
 from rlclt.base.checks import as_count
 from rlclt.base.errors import RlcltError
 from rlclt.base.types import Floats
-from rlclt.chains import graph
-from rlclt.chains.model import Evidence, Model, Origin
+from rlclt.chains.model import Model, Origin
 from rlclt.chains.transitions import Transitions
 from rlclt.hooks import defaults
 from rlclt.hooks.benchmarks import register_benchmarks
@@ -21,7 +20,7 @@ from rlclt.hooks.registry import import_file, import_object
 from rlclt.hooks.specs import names_code
 from rlclt.sources.gym import dynamics, rollouts, sampling
 from rlclt.sources.gym.rollouts import Env
-from rlclt.sources.policies import policy_tables
+from rlclt.sources.policies import following
 
 
 def make_env(name: str, arguments: Mapping[str, Any]) -> Env:
@@ -202,28 +201,5 @@ def _exact(
     actions = rollouts.discrete_actions(env)
     assert actions is not None
     labels = env.observation_space.start + np.arange(env.observation_space.n)  # type: ignore[attr-defined]
-
-    def reached(rows: Transitions) -> np.ndarray:
-        nodes = graph.reachable(
-            graph.with_restart_node(rows, len(labels), start), np.flatnonzero(start)
-        )
-        return nodes[nodes < len(labels)]
-
-    context = policy_tables.Context(labels, actions, lambda: table, gamma, reached(table))
-    chosen = policy_tables.policy_table(policy, context)
-    probability = table.probability * chosen.probabilities[table.state, table.action]
-    rows = dataclasses.replace(table, probability=probability)[probability > 0]
-    visited = reached(rows)
-    for state in visited[~chosen.probabilities[visited].any(axis=1)]:
-        raise policy_tables.silent_at(labels[state])
-    origin = dataclasses.replace(origin, details={**origin.details, "policy": chosen.name})
-    return Model(
-        rows,
-        labels,
-        _noting(origin, *chosen.notices),
-        start=start,
-        coordinates=_coordinates(env, origin),
-        policy=chosen.probabilities,
-        dynamics=table,
-        evidence=Evidence(np.full(len(labels), chosen.calls)) if chosen.calls else None,
-    )
+    mdp = Model(table, labels, origin, start, _coordinates(env, origin))
+    return following.under_policy(mdp, len(actions), policy, gamma)

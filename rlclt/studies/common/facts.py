@@ -19,6 +19,8 @@ from rlclt.studies.common.problem_result import (
     StartValue,
 )
 
+_FEWEST_STARTS = 10
+
 
 def facts_of(problem: Problem, limit: Limit, start: Floats | None = None) -> ProblemFacts:
     """`start` is a distribution over the model's observations, in place of the model's own."""
@@ -41,7 +43,7 @@ def facts_of(problem: Problem, limit: Limit, start: Floats | None = None) -> Pro
         assumptions=[CheckedAssumption(a.name, a.holds, a.finding) for a in limit.assumptions],
         grid=map_layout(problem),
         model=model,
-        start=_start_value(problem, limit, sampling, chain.model.start if start is None else start),
+        start=_start_value(problem, limit, sampling, start),
     )
 
 
@@ -87,7 +89,12 @@ def _approximation(problem: Problem, limit: Limit) -> Approximation | None:
 def _start_value(
     problem: Problem, limit: Limit, sampling: Floats | None, start: Floats | None
 ) -> StartValue | None:
-    if start is None or not reads_out_states(problem):
+    model, draws = problem.chain.model, np.inf
+    if start is None:
+        start = model.start
+        if model.evidence is not None and model.evidence.resets is not None:
+            draws = int(model.evidence.resets.sum())
+    if start is None or draws < _FEWEST_STARTS or not reads_out_states(problem):
         return None
     truth, kept = exact_start_value(exact_values(problem), start), problem.chain.observed.kept
     if np.delete(start, kept).any():
@@ -95,12 +102,10 @@ def _start_value(
     weights = start[kept] / start.sum()
     readout = np.asarray(problem.recursion.readout.T @ weights)[None]
 
-    def deviation(covariance: Floats) -> float:
-        return float(np.sqrt(row_variances(readout, covariance)[0]))
-
-    return StartValue(
-        value=float(weights @ limit.values),
-        true_value=truth,
-        deviation=deviation(limit.covariance),
-        model_error=None if sampling is None else deviation(sampling),
-    )
+    value, model_error = float(weights @ limit.values), None
+    if sampling is not None:
+        # A sampled model's start distribution is itself an estimate, from `draws` resets.
+        between_starts = weights @ (limit.values - value) ** 2 / draws
+        model_error = float(np.sqrt(row_variances(readout, sampling)[0] + between_starts))
+    deviation = float(np.sqrt(row_variances(readout, limit.covariance)[0]))
+    return StartValue(value, truth, deviation, model_error)

@@ -139,7 +139,7 @@ class ProblemFacts:
     model: SampledModel | None
     """None for an exact chain."""
     start: StartValue | None = None
-    """None where the chain has no start, or the problem is not about a policy's values."""
+    """None where the start is unknown, or the problem is not about a policy's discounted values."""
 
     @property
     def misspecified(self) -> bool:

@@ -9,6 +9,7 @@ from rlclt.base.status import Status
 from rlclt.base.types import Floats
 from rlclt.chains.model import start_in
 from rlclt.exact.asymptotics import Limit, limit
+from rlclt.problems.choices import StartLike
 from rlclt.problems.problem import Problem
 from rlclt.reports.document import Table, Verdict
 from rlclt.studies.common.description import (
@@ -26,7 +27,7 @@ from rlclt.studies.inspection.result import ExactValues, InspectResult, Loops
 _MOST_SHOWN_APART = 30
 
 
-def inspect(problem: Problem, start: object = None) -> InspectResult:
+def inspect(problem: Problem, start: StartLike | None = None) -> InspectResult:
     """A problem's values, its start value and its Gaussian limit, exactly.
 
     The limit is that of Srikant's Theorem 4. Where the policy can loop for ever, or several
@@ -34,7 +35,8 @@ def inspect(problem: Problem, start: object = None) -> InspectResult:
 
     Args:
         problem: The chain, the discount, the features and the algorithm.
-        start: The state whose value is the start value. By default, the chain's own start.
+        start: What the start value is of: a state, a distribution over the states, or
+            "stationary". By default, the chain's own start.
 
     Returns:
         The result, which can be printed, plotted and saved.
@@ -47,7 +49,7 @@ def inspect(problem: Problem, start: object = None) -> InspectResult:
     if not isinstance(problem, Problem):
         raise RlcltError("inspect needs a Problem. Make one with Problem(chain, gamma=...).")
     model = problem.chain.model
-    first = model.start if start is None else start_in(model.observations, start)
+    chosen = None if start is None else _start_distribution(problem, start)
     options = {} if start is None else {"start": start}
     arrays, experiment, notices = experiment_of("inspect", problem, options)
     values = exact_values(problem) if reads_out_states(problem) else None
@@ -56,7 +58,7 @@ def inspect(problem: Problem, start: object = None) -> InspectResult:
         exact = ExactValues(model.observations[np.isfinite(values)], values[np.isfinite(values)])
 
     if values is not None and (loops := loops_of(problem.chain)):
-        facts = facts_without_limit(problem, values, first)
+        facts = facts_without_limit(problem, values, model.start if chosen is None else chosen)
         return InspectResult(
             title=f"The values on {problem.settings['source']}",
             verdict=_looping_verdict(problem, loops, start_sentence(facts.start)),
@@ -74,7 +76,7 @@ def inspect(problem: Problem, start: object = None) -> InspectResult:
         )
 
     found = limit(problem)
-    described, deviations = describe(problem, found, first), np.sqrt(found.value_variances)
+    described, deviations = describe(problem, found, chosen), np.sqrt(found.value_variances)
     extra = {"√n × standard error": [f"{deviation:.4g}" for deviation in deviations[:MOST_ROWS]]}
     return InspectResult(
         title=f"The limit on {problem.settings['source']}",
@@ -94,6 +96,17 @@ def inspect(problem: Problem, start: object = None) -> InspectResult:
         sigma=found.sigma,
         exact=exact,
     )
+
+
+def _start_distribution(problem: Problem, start: StartLike) -> Floats:
+    """Over all of the model's observations, since one that is never revisited has a value too."""
+    seen, labels = problem.chain.observed, problem.chain.model.observations
+    over_kept = np.zeros(len(labels))
+    if isinstance(start, str) and start == "stationary":
+        over_kept[seen.kept] = seen.stationary
+    elif np.ndim(start) == 1 and np.size(start) == len(seen) != len(labels):
+        over_kept[seen.kept] = start_in(seen.states, start)
+    return over_kept if over_kept.any() else start_in(labels, start)
 
 
 def _verdict(problem: Problem, found: Limit, described: Description) -> Verdict:
