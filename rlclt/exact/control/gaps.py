@@ -14,10 +14,11 @@ from rlclt.base.types import Floats
 from rlclt.exact.asymptotics import Limit
 from rlclt.exact.control.iterate_noise import IterateSystem
 from rlclt.problems.control.recursion import QLearning, ZapQLearning
+from rlclt.problems.control.ties import noisy_ties
 from rlclt.problems.plan import Plan
 from rlclt.problems.problem import Problem
 from rlclt.problems.steps.base import Clock
-from rlclt.problems.steps.scheduled import Scheduled
+from rlclt.problems.steps.stateful import RuleSteps
 
 DEVIATIONS = 3
 """A gap of this many deviations is told apart: about one iterate in 700 has it the wrong way."""
@@ -42,7 +43,7 @@ class GapNoise:
     def of(cls, problem: Problem, plan: Plan, limit: Limit) -> "GapNoise | None":
         """None without a maximum, or where the steps give the iterates no such variance."""
         recursion, decay = problem.recursion, plan.decay
-        if not (isinstance(recursion, QLearning) and isinstance(plan.steps, Scheduled)):
+        if not isinstance(recursion, QLearning) or isinstance(plan.steps, RuleSteps):
             return None
         if decay is None or not 0 <= decay <= 1:
             return None
@@ -96,7 +97,10 @@ class GapNoise:
         excess = -gaps * special.ndtr(-z)
         if recursion.tables == 1:
             excess += deviations * np.exp(-(np.minimum(z, 40) ** 2) / 2) / np.sqrt(2 * np.pi)
-        by_state = np.bincount(pairs.state, weights @ excess / (weights.sum() or 1))
+        # The maximum of m + 1 tied actions rises far more slowly than m times that of two.
+        rivals = np.maximum(np.bincount(pairs.state, gaps == 0) - 1, 1)[pairs.state]
+        shared = np.where(gaps == 0, _normal_maximum(rivals + 1) / _normal_maximum(2) / rivals, 1)
+        by_state = np.bincount(pairs.state, shared * (weights @ excess) / (weights.sum() or 1))
         return pairs.values(
             recursion.policy, recursion.gamma, recursion.gamma * pairs.onward @ by_state
         )
@@ -109,14 +113,18 @@ class GapNoise:
         return float((np.abs(self.bias(n))[noisy] / np.sqrt(variances[noisy])).max(initial=0))
 
 
-def steps_until_gaps_hold(problem: Problem, plan: Plan, limit: Limit) -> float | None:
+def steps_until_gaps_hold(
+    problem: Problem, plan: Plan, limit: Limit, noise: GapNoise | None = None
+) -> float | None:
     """Roughly the n from which small gaps no longer bias the estimate enough to spoil intervals.
 
     It is infinite with noisy ties, 0 for an algorithm with no maximum, and None if unknown.
     """
     if not isinstance(problem.recursion, QLearning):
         return 0.0
-    noise = GapNoise.of(problem, plan, limit)
+    if len(noisy_ties(problem.recursion)):
+        return np.inf
+    noise = noise or GapNoise.of(problem, plan, limit)
     if noise is None:
         return None
     needed = np.inf
@@ -128,6 +136,11 @@ def steps_until_gaps_hold(problem: Problem, plan: Plan, limit: Limit) -> float |
             continue
         needed = n
     return 0.0
+
+
+def _normal_maximum(count: Floats | float) -> Floats:
+    """The mean of the largest of `count` standard normals, by Blom's approximation."""
+    return np.asarray(special.ndtri((count - 0.375) / (count + 0.25)))
 
 
 def _sizes(plan: Plan, k: Floats) -> Floats:

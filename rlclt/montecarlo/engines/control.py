@@ -23,7 +23,7 @@ from rlclt.problems.control.recursion import ActionValues, QLearning, ZapQLearni
 from rlclt.problems.plan import Plan
 from rlclt.problems.problem import Problem
 from rlclt.problems.steps.base import Clock
-from rlclt.problems.steps.scheduled import Scheduled
+from rlclt.problems.steps.stateful import RuleSteps
 
 # Transitions are drawn in pieces that stay in the cache.
 _ROWS_AT_ONCE = 2**17
@@ -39,7 +39,7 @@ def control_engine(problem: Problem, plan: Plan) -> Engine | None:
     backups = _backups(recursion)
     sweeps = Sweeps.of(recursion.pairs) if recursion.synchronous else None
     rho = recursion.rho if isinstance(recursion, ZapQLearning) else None
-    if isinstance(plan.steps, Scheduled):
+    if not isinstance(plan.steps, RuleSteps):
         on_visits = plan.steps.clock is Clock.VISITS
         knots = plan.step_sizes(knots_up_to(plan.horizon)) if on_visits else None
         return CompiledControl(backups, sweeps, knots, rho, problem.dimension)

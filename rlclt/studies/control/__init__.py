@@ -1,0 +1,1 @@
+"""What `inspect` and a run add for Q-learning, and for a recursion with several roots."""

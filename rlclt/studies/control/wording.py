@@ -1,0 +1,206 @@
+"""Q-learning's facts and measurements, as sentences and tables."""
+
+import numpy as np
+
+from rlclt.base import text
+from rlclt.base.errors import some_of
+from rlclt.base.status import Status
+from rlclt.base.types import Ints
+from rlclt.exact.control.gaps import DEVIATIONS
+from rlclt.problems.nonlinear.function import shown
+from rlclt.problems.problem import Problem
+from rlclt.reports.document import Table
+from rlclt.studies.control.records import Control, Estimated, Gains, Greedy, Settling, TieBias
+
+_SMALLEST_GAPS = 5
+TIE_REMEDY = (
+    "For a Gaussian limit, give the behaviour only one of each state's tied actions, or evaluate "
+    "an optimal policy with --algorithm expected-sarsa --target optimal."
+)
+
+
+def status_under_ties(problem: Problem) -> Status:
+    """Double Q-learning escapes the maximum's bias where its tables' errors are independent."""
+    double = getattr(problem.recursion, "tables", 1) == 2
+    return Status.UNKNOWN_LIMIT if double else Status.NO_GAUSSIAN_LIMIT
+
+
+def about_ties(problem: Problem, control: Control) -> str:
+    """Where the noisy ties are, and what they do."""
+    assert control.gaps is not None
+    places = []
+    for state in control.noisy_ties:
+        here = (control.state == state).reshape(len(control.gaps), -1).all(axis=1)
+        places.append(f"{state} (actions {some_of(control.action[here & (control.gaps == 0)], 4)})")
+    where = f"Optimal actions tie in state{'s' * (len(places) > 1)} {some_of(places, 8)}"
+    if status_under_ties(problem) is Status.UNKNOWN_LIMIT:
+        return (
+            f"No limit is known. {where}, and the noise decides which of them each table picks. "
+            "That adds an error which Γ leaves out."
+        )
+    return (
+        f"The error has no Gaussian limit. {where}, and the maximum turns their noise into a bias "
+        "that does not vanish beside the error's spread."
+    )
+
+
+def about_tie_bias(bias: TieBias, checkpoints: Ints) -> str:
+    scaled, middle = bias.scaled, len(checkpoints) // 2 if len(checkpoints) > 2 else 0
+    said = (
+        f"At n = {text.count(checkpoints[-1])} the scaled bias of {bias.label} is "
+        f"{_with_error(scaled, -1)}, and its spread {text.short(bias.spread[-1])}"
+    )
+    if len(checkpoints) > 1:
+        said += f"; at n = {text.count(checkpoints[middle])} it was {_with_error(scaled, middle)}"
+    expected = None if bias.predicted is None else bias.predicted[-1]
+    if expected and abs(scaled.value[-1] - expected) > abs(expected) + 4 * scaled.error[-1]:
+        said += (
+            f". The maximum accounts for about {text.short(expected)}, so the rest is still what "
+            "θ_0 and the early steps left"
+        )
+    return said + "."
+
+
+def about_gaps(control: Control, steps: str) -> str:
+    """How long the slowest gap acts as a tie under `steps`, such as "these steps"."""
+    if control.gaps is None or control.told_apart_from is None or not control.gaps_hold_from:
+        return ""
+    slowest = int(np.argmax(control.told_apart_from))
+    gap = f"gap of {control.gaps[slowest]:.3g} in state {control.state[slowest]}"
+    if not np.isfinite(control.told_apart_from[slowest]):
+        return f"With {steps}, the {gap} never stops acting as a tie."
+    said = f"With {steps}, the {gap} acts as a tie until n = "
+    said += text.roughly(control.told_apart_from[slowest])
+    if len(control.noisy_ties) or not np.isfinite(control.gaps_hold_from):
+        return said + "."
+    return (
+        f"{said}, and the bias from such gaps can spoil the intervals until about n = "
+        f"{text.roughly(control.gaps_hold_from)}."
+    )
+
+
+def about_start(control: Control) -> str:
+    whose = "The policy's" if control.gaps is None else "The optimal"
+    return f"{whose} start value is {control.start_value:.6g}."
+
+
+def about_greedy(greedy: Greedy, checkpoints: Ints) -> str:
+    if np.isnan(greedy.optimal.value[-1]):
+        return ""
+    loss = greedy.loss.value[-1]
+    lost = f", and loses {_with_error(greedy.loss, -1)} of start value on average" if loss else ""
+    if np.isinf(loss):
+        lost = ", and in some it never ends its episode"
+    return (
+        f"At n = {text.count(checkpoints[-1])} the greedy policy is optimal in "
+        f"{text.percent(greedy.optimal.value[-1], greedy.replicates)} of the runs{lost}."
+    )
+
+
+def about_roots(settling: Settling) -> str:
+    places = (
+        f"{share:.1%} on {shown(root)}"
+        for root, share in zip(settling.roots, settling.shares, strict=True)
+    )
+    if not settling.shares[0] and len(settling.roots) == 2:
+        return (
+            f"The runs settle on the root {shown(settling.roots[1])}, and not on θ* = "
+            f"{shown(settling.roots[0])}. Give Problem.from_function a theta0 near it."
+        )
+    return (
+        f"The runs settle on several roots, so the error has no Gaussian limit: {some_of(places)}. "
+        "Γ describes only those that settle on the first, θ*. To keep them there, start nearer to "
+        "it, with smaller steps."
+    )
+
+
+def notices_of(control: Control) -> list[str]:
+    notices = []
+    if control.untried:
+        notice = (
+            f"The behaviour never tries these (state, action) pairs: {some_of(control.untried, 8)}."
+            " They are left out of θ" + ("." if control.gaps is None else " and of every maximum.")
+        )
+        if control.unrestricted_start_value is not None:
+            notice += (
+                f" So Q* here is not the environment's: its start value is "
+                f"{control.start_value:.6g}, and with them it would be "
+                f"{control.unrestricted_start_value:.6g}."
+            )
+        notices.append(notice)
+    if harmless := len(control.tied_states) - len(control.noisy_ties):
+        noisy = set(map(str, control.noisy_ties))
+        names = some_of(state for state in control.tied_states if str(state) not in noisy)
+        notices.append(
+            f"In {harmless:,} state{'s' * (harmless > 1)} optimal actions tie harmlessly, since no "
+            f"update meets noise between them: {names}."
+        )
+    return notices
+
+
+def gaps_table(control: Control, steps: str, brief: bool) -> list[Table]:
+    """The gaps that act as ties for longest, or else the smallest."""
+    if control.gaps is None or not control.gaps.any():
+        return []
+    gaps, waits = control.gaps, control.told_apart_from
+    order = np.lexsort((gaps, 0 * gaps if waits is None else -waits))
+    rows = order[gaps[order] > 0][:_SMALLEST_GAPS]
+    columns = {
+        "state": [str(state) for state in control.state[rows]],
+        "action": [str(action) for action in control.action[rows]],
+        "gap": [f"{gap:.3g}" for gap in gaps[rows]],
+    }
+    note = "The gap is V*(s) − Q*(s, a)."
+    if waits is not None and waits.max() > 1:
+        columns["acts as a tie until n ="] = [
+            text.roughly(n) if np.isfinite(n) else "for ever" for n in waits[rows]
+        ]
+        note += (
+            f" From that n, with {steps}, it is over {DEVIATIONS} standard deviations of the "
+            "iterates' noise. Forgetting θ_0 may take longer."
+        )
+    return [Table.of("The closest actions", columns, note, brief)]
+
+
+def gains_table(control: Control) -> list[Table]:
+    clocks: dict[str, Gains | None] = {
+        "all steps": control.gains,
+        "the pair's own updates": control.visit_gains,
+    }
+    rows = [
+        [name, *("–" if np.isnan(x) else f"{x:.4g}" for x in (g.critical, g.best, g.excess))]
+        for name, g in clocks.items()
+        if g
+    ]
+    columns = ["n counts", "critical gain", "best gain", "its variance over Γ's"]
+    note = (
+        "At or below the critical g, the last iterate converges more slowly than 1/√n, and its "
+        "limit variance is infinite. The best g has the least total variance."
+    )
+    return [Table("Steps g/n", columns, rows, note)] if rows else []
+
+
+def greedy_table(greedy: Greedy, checkpoints: Ints) -> Table:
+    rows = range(len(checkpoints))
+
+    def chances(chance: Estimated) -> list[str]:
+        return [
+            f"{share:.1%} [{low:.1%}, {high:.1%}]" if np.isfinite(share) else "–"
+            for share, low, high in zip(chance.value, chance.low, chance.high, strict=True)
+        ]
+
+    columns = {
+        "n": [text.count(n) for n in checkpoints],
+        "optimal everywhere": chances(greedy.optimal),
+        "loss in start value": [_with_error(greedy.loss, row) for row in rows],
+        "max Q − V* at the start": [_with_error(greedy.overestimation, row) for row in rows],
+    }
+    note = f"From {greedy.replicates:,} runs. Brackets are 95% intervals, and ± one standard error."
+    return Table.of("The greedy policy", columns, note)
+
+
+def _with_error(estimated: Estimated, row: int) -> str:
+    value, error = estimated.value[row], estimated.error[row]
+    if np.isinf(value):
+        return "infinite"
+    return text.to_error(value, error) + (f" ± {text.short(error)}" if error > 0 else "")
