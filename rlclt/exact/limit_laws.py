@@ -43,6 +43,7 @@ class Reason(StrEnum):
     TOO_LARGE = "too-large"
     INFINITE_VARIANCE = "infinite-variance"
     TIES = "ties"
+    TIED_TABLES = "tied-tables"
 
 
 _LIMITS = {
@@ -78,7 +79,8 @@ _REASONS = {
     Reason.TOO_LARGE: "a constant step has a covariance and a bias of its own, which are out of "
     "reach for this problem",
     Reason.INFINITE_VARIANCE: "the iterates' variance is infinite",
-    Reason.TIES: "noisy ties between actions leave a bias that outgrows the error's spread",
+    Reason.TIES: "noisy ties between actions leave a bias that does not vanish beside the spread",
+    Reason.TIED_TABLES: "no limit is known for double Q-learning with noisy ties between actions",
 }
 
 

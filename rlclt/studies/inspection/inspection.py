@@ -21,6 +21,7 @@ from rlclt.studies.common.description import (
 )
 from rlclt.studies.common.facts import exact_values, reads_out_states
 from rlclt.studies.common.reruns import experiment_of
+from rlclt.studies.control.inspecting import with_control
 from rlclt.studies.inspection.loops import facts_without_limit, loops_of
 from rlclt.studies.inspection.result import ExactValues, InspectResult, Loops
 
@@ -78,7 +79,7 @@ def inspect(problem: Problem, start: StartLike | None = None) -> InspectResult:
     found = limit(problem)
     described, deviations = describe(problem, found, chosen), np.sqrt(found.value_variances)
     extra = {"√n × standard error": [f"{deviation:.4g}" for deviation in deviations[:MOST_ROWS]]}
-    return InspectResult(
+    result = InspectResult(
         title=f"The limit on {problem.settings['source']}",
         verdict=_verdict(problem, found, described),
         settings=problem.settings | options,
@@ -96,6 +97,7 @@ def inspect(problem: Problem, start: StartLike | None = None) -> InspectResult:
         sigma=found.sigma,
         exact=exact,
     )
+    return with_control(result, problem, found, first, described.caveat)
 
 
 def _start_distribution(problem: Problem, start: StartLike) -> Floats:

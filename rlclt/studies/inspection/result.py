@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 from rlclt.base.records import Record
 from rlclt.base.types import Array, Floats
 from rlclt.studies.common.problem_result import ProblemResult
+from rlclt.studies.control.records import Control
 
 if TYPE_CHECKING:
     from rlclt.reports.figures.style import Drawing
@@ -50,6 +51,8 @@ class InspectResult(ProblemResult):
     """None for a problem that is not about a policy's values."""
     loops: Loops | None = None
     """None where TD has a single limit."""
+    control: Control | None = None
+    """For Q-learning and its kin: the gaps, the ties, the pairs never tried, and the gains."""
 
     def drawings(self) -> "dict[str, Drawing]":
         from rlclt.reports.figures import states

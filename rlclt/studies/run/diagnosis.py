@@ -25,6 +25,7 @@ class Cause(StrEnum):
     DIVERGENCE = "divergence"
     NO_NOISE = "no-noise"
     NO_GAUSSIAN = "no-gaussian"
+    OTHER_ROOTS = "other-roots"
     NEVER_CENTRES = "never-centres"
     NO_KNOWN_LIMIT = "no-known-limit"
     FEW_REPLICATES = "few-replicates"
@@ -77,6 +78,8 @@ def diagnose(findings: Findings) -> Diagnosis:
     # Where Γ itself is infinite, no choice of steps would help, so that is what to say.
     if findings.diverged.any() and np.isfinite(design.limit.covariance).all():
         return Diagnosis(Status.DIVERGED, Cause.DIVERGENCE)
+    if findings.settling and findings.settling.elsewhere:
+        return Diagnosis(Status.NO_GAUSSIAN_LIMIT, Cause.OTHER_ROOTS)
     if reference.reason in NO_GAUSSIAN:
         measured = np.isfinite(comparison.coverage[-1]).any()
         worst = _worst_state(findings, calibration.judge_last(comparison)) if measured else None

@@ -1,6 +1,7 @@
 """Everything that is measured on a sample of estimates. Nothing here is put into words."""
 
 import dataclasses
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,8 @@ from rlclt.hooks.protocols import Gaussian
 from rlclt.montecarlo.simulation import Sample
 from rlclt.problems.sums import long_sum
 from rlclt.studies.common.measured import MetricCurve, clouds_of
+from rlclt.studies.control.records import Settling
+from rlclt.studies.control.settling import settling_of
 from rlclt.studies.forecast.affordable import predict
 from rlclt.studies.run.design import Design
 from rlclt.studies.run.forecast_check import CheckedForecast, check_forecast
@@ -56,6 +59,10 @@ class Findings:
     def diverged(self) -> Ints:
         return self.sample.diverged
 
+    @functools.cached_property
+    def settling(self) -> Settling | None:
+        return settling_of(self.design.problem, self.sample)
+
 
 def measure(design: Design, sample: Sample) -> Findings:
     clouds = clouds_of(sample, design.limit, design.reference)
@@ -83,7 +90,7 @@ def measure(design: Design, sample: Sample) -> Findings:
 
 def _has_no_gaussian(reference: Reference) -> bool:
     """Then even the sample's own fit means nothing, since its variance estimates none."""
-    return reference.covariance is None and reference.reason in NO_GAUSSIAN
+    return reference.covariance is None and reference.reason is Reason.INFINITE_VARIANCE
 
 
 def _settled_from(design: Design) -> float:

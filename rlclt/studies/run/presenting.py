@@ -15,6 +15,7 @@ from rlclt.studies.common import measured_tables
 from rlclt.studies.common.description import MOST_ROWS, Description, describe, states_table
 from rlclt.studies.common.measured import measured_fields
 from rlclt.studies.common.reruns import experiment_of
+from rlclt.studies.control.running import Learning
 from rlclt.studies.run import wording
 from rlclt.studies.run.cross_check import CrossCheck
 from rlclt.studies.run.design import Design, Runs
@@ -33,22 +34,27 @@ def result_of(findings: Findings, check: CrossCheck | None = None) -> RunResult:
     design, comparison, forecast = findings.design, findings.comparison, findings.forecast
     problem, reference = design.problem, design.reference
     diagnosis = diagnose(findings)
-    described = describe(problem, design.limit, _chosen_start(design))
+    start = _chosen_start(design)
+    described = describe(problem, design.limit, start)
+    learning = Learning.of(
+        problem, design.limit, reference, findings.sample, comparison, start, design.steps_known
+    )
     fields, arrays = measured_fields(
         comparison, reference, findings.clouds, problem.recursion.readout, problem.name_of
     )
     stored, experiment, notices = _rerun(findings)
     return RunResult(
         title=_TITLES[design.runs].format(problem.settings["source"]),
-        verdict=_verdict(findings, diagnosis, described, check),
+        verdict=_verdict(findings, diagnosis, described, check, learning),
         settings=design.settings(),
         tables=[
             *measured_tables.tables_of(comparison, reference),
+            *learning.tables(design.plan.checkpoints),
             *([_split_table(design, findings.split)] if findings.split else []),
             _states_table(findings, described, fields["rmse"][-1]),
             *described.tables,
         ],
-        notices=[*described.notices, *_notices(findings, check), *notices],
+        notices=[*described.notices, *learning.notices(), *_notices(findings, check), *notices],
         frame=measured_tables.frame_of(comparison),
         arrays=stored | arrays,
         experiment=experiment,
@@ -59,6 +65,8 @@ def result_of(findings: Findings, check: CrossCheck | None = None) -> RunResult:
         split=findings.split,
         diagnosis=diagnosis,
         cross_check=check,
+        **vars(learning),
+        settling=findings.settling,
     )
 
 
@@ -71,10 +79,15 @@ def _chosen_start(design: Design) -> Floats | None:
 
 
 def _verdict(
-    findings: Findings, diagnosis: Diagnosis, described: Description, check: CrossCheck | None
+    findings: Findings,
+    diagnosis: Diagnosis,
+    described: Description,
+    check: CrossCheck | None,
+    learning: Learning,
 ) -> Verdict:
     design, model = findings.design, described.facts.model
     said, caveat = wording.about_intervals(findings, diagnosis), described.caveat
+    said = learning.reworded(said, design.problem, findings.sample)
     misspecified = described.facts.misspecified
     if design.runs is Runs.REAL and model:
         # Real trajectories need no Markov assumption for Γ, but TD's limit may still be wrong.

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, ClassVar
 from rlclt.base.types import Ints
 from rlclt.studies.common.measured import MeasuredResult
 from rlclt.studies.common.problem_result import ProblemResult
+from rlclt.studies.control.records import Control, Greedy, Settling, TieBias
 from rlclt.studies.run.cross_check import CrossCheck
 from rlclt.studies.run.diagnosis import Cause, Diagnosis
 from rlclt.studies.run.findings import Split
@@ -32,6 +33,14 @@ class RunResult(MeasuredResult, ProblemResult):
     """The verdict's cause and numbers. Results of 0.1.0 have none."""
     cross_check: CrossCheck | None = None
     """For your own runs with their schedule: whether they are distributed as rlclt's."""
+    control: Control | None = None
+    """For Q-learning and its kin: the gaps, the ties, and the pairs never tried."""
+    greedy: Greedy | None = None
+    """For Q-learning: how often the greedy policy is optimal, its loss, and max Q's excess."""
+    tie_bias: TieBias | None = None
+    """Where there are noisy ties: the bias that they leave."""
+    settling: Settling | None = None
+    """For `Problem.from_function`: the roots that the runs head for."""
 
     @property
     def disagrees(self) -> bool:
@@ -42,6 +51,7 @@ class RunResult(MeasuredResult, ProblemResult):
         return self.diagnosis is not None and self.diagnosis.cause in causes
 
     def drawings(self) -> "Mapping[str, Drawing]":
-        from rlclt.reports.figures import comparisons, states
+        from rlclt.reports.figures import comparisons, control, states
 
-        return comparisons.DRAWINGS | {"values": states.values, "map": states.value_map}
+        errors = control.FIRST | comparisons.DRAWINGS | control.DRAWINGS
+        return errors | {"values": states.values, "map": states.value_map}

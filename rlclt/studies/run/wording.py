@@ -9,6 +9,7 @@ from rlclt.base.normal import LEVEL
 from rlclt.distances.calibration import TOLERANCE, replicates_to_certify
 from rlclt.exact.references import LimitKind, Reason
 from rlclt.problems.steps.base import Clock
+from rlclt.studies.control.wording import about_roots
 from rlclt.studies.run.cross_check import CrossCheck
 from rlclt.studies.run.design import Runs
 from rlclt.studies.run.diagnosis import Cause, Diagnosis, WorstState
@@ -149,6 +150,7 @@ _BY_CAUSE: dict[Cause, Callable[[Findings, Diagnosis], list[str]]] = {
     Cause.DIVERGENCE: _diverged,
     Cause.NO_NOISE: _no_noise,
     Cause.NO_GAUSSIAN: _no_gaussian,
+    Cause.OTHER_ROOTS: lambda found, _: [about_roots(found.settling)] if found.settling else [],
     Cause.NEVER_CENTRES: _never_centres,
     Cause.NO_KNOWN_LIMIT: _no_known_limit,
     Cause.FEW_REPLICATES: _inconclusive,
