@@ -34,6 +34,9 @@ from .hooks.protocols import StepRule as StepRule
 from .hooks.registry import load_plugin as load_plugin
 from .logs.estimates import Estimate as Estimate
 from .logs.estimates import Intervals as Intervals
+from .logs.off_policy.protocols import Estimator as Estimator
+from .logs.off_policy.protocols import OffPolicyLog as OffPolicyLog
+from .logs.off_policy.sums import Linearised as Linearised
 from .logs.streaming import OnlineTD as OnlineTD
 from .logs.wrapper import TrackValues as TrackValues
 from .montecarlo.simulation import Sample as Sample

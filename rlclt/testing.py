@@ -13,6 +13,7 @@ from rlclt.distances.measuring import distance
 from rlclt.hooks.plugin import Plugin
 from rlclt.logs.fits import LogFits
 from rlclt.logs.log import Log
+from rlclt.logs.off_policy.contract import check_estimator
 from rlclt.montecarlo.executors import Workers
 from rlclt.montecarlo.simulation import replay, run_plan
 from rlclt.problems.plan import Plan
@@ -171,4 +172,5 @@ _CHECKS: dict[str, Callable[[Plugin], list[str]]] = {
     "features": _features,
     "algorithm": _algorithm,
     "interval": _interval,
+    "estimator": check_estimator,
 }

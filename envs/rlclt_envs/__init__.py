@@ -19,3 +19,4 @@ for _name, _module in {
     "TwoState": "families",
 }.items():
     gymnasium.register(f"rlclt/{_name}-v0", entry_point=f"{__name__}.{_module}:{_name}")
+gymnasium.register("rlclt/Save-v0", entry_point=f"{__name__}.save:Save", max_episode_steps=70)

@@ -8,4 +8,7 @@ FEATURES = "tabular"
 ALGORITHM = "td0"
 INTERVAL = "sandwich"
 INTERVALS = (INTERVAL, "sandwich:iid=true", "bootstrap", "plug-in", "batch-means", "random-scaling")
+ESTIMATOR = "lstd"
+ESTIMATOR_WITHOUT_STATES = "weighted"
+ESTIMATORS = (ESTIMATOR, "doubly-robust", "per-decision", ESTIMATOR_WITHOUT_STATES)
 GAMMA = 0.99

@@ -42,6 +42,10 @@ class Hooks:
     def rlclt_intervals(self) -> Factories | None:
         """Confidence intervals from one log."""
 
+    @hookspec
+    def rlclt_estimators(self) -> Factories | None:
+        """Estimators of a target policy's value from another policy's log."""
+
 
 @dataclass(frozen=True)
 class Kind:
@@ -58,4 +62,5 @@ KINDS = {
     "features": Kind(("rlclt_features",), ("encode",)),
     "algorithm": Kind(("rlclt_algorithms",), ("recursion",)),
     "interval": Kind(("rlclt_intervals",), ("spread",)),
+    "estimator": Kind(("rlclt_estimators",), ("estimate",)),
 }

@@ -60,6 +60,14 @@ class Density:
         with self.law.blamed():
             return np.asarray(self.law.instance.rvs(random_state=rng), dtype=np.float64)
 
+    def draws(self, count: int, rng: np.random.Generator) -> Floats:
+        """(count, axes)"""
+        with self.law.blamed():
+            # A univariate law with a mean for each axis must be told the whole shape.
+            axes = self.draw(rng).shape if hasattr(self.law.instance, "ppf") else ()
+            drawn = self.law.instance.rvs(size=(count, *axes), random_state=rng)
+            return np.asarray(drawn, dtype=np.float64).reshape(count, -1)
+
     def logp(self, action: Array) -> float:
         """The log-density of a whole action, whose axes a univariate law takes as independent."""
         with self.law.blamed():
@@ -76,8 +84,8 @@ def numbers(answer: Array | Density) -> Array:
     return answer
 
 
-def asker(policy: Any) -> Callable[[Any], Array | Density]:
-    """A function from an observation to what the agent answers."""
+def asker(policy: Any, words: bool = False) -> Callable[[Any], Array | Density]:
+    """A function from an observation to what the agent answers: with `words`, maybe a name."""
     decide = getattr(policy, "predict", policy)
     plugin = Plugin("policy", agent_name(policy), policy)
 
@@ -94,7 +102,7 @@ def asker(policy: Any) -> Callable[[Any], Array | Density]:
                 answer = answer[0]
             if hasattr(answer, "logpdf"):
                 return Density(Plugin("policy", plugin.name, answer))
-            return np.asarray(answer, dtype=np.float64)
+            return np.asarray(answer, None if words and isinstance(answer, str) else np.float64)
         except Exception:
             with plugin.blamed():
                 raise
