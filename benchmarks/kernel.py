@@ -87,12 +87,14 @@ def main() -> None:
     for name, problem in problems.items():
         table[name] = speeds(problem, with_jax)
         print(f"{name:<30}" + "".join(f"{table[name].get(who, np.nan):>10.4g}" for who in STEPS))
-    lake, taxi, dense, *_ = table.values()
+    lake, taxi, dense, tiled, _ = table.values()
     times = threads_and_plugins(problems["FrozenLake, tabular"])
     ratios = [
         ("Tabular FrozenLake, kernel over NumPy", lake["kernel"] / lake["NumPy"], 35),
         ("Tabular FrozenLake, kernel over JAX", lake["kernel"] / lake.get("JAX", np.nan), 10),
-        ("16 dense features, kernel over JAX", dense["kernel"] / dense.get("JAX", np.nan), 7),
+        ("Tabular Taxi, kernel over JAX", taxi["kernel"] / taxi.get("JAX", np.nan), 10),
+        ("16 dense features, kernel over JAX", dense["kernel"] / dense.get("JAX", np.nan), 10),
+        ("8 tilings, kernel over JAX", tiled["kernel"] / tiled.get("JAX", np.nan), 10),
         ("Taxi over FrozenLake", taxi["kernel"] / lake["kernel"], 1 / 3),
         ("Two threads over one", times["one"] / times["two"], 1.8),
         ("A plain NumPy schedule over a built-in one", times["two"] / times["plugin"], 0.95),

@@ -6,6 +6,7 @@ same bits on every CPU. Indices are unsigned, which spares Numba its check for n
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -30,7 +31,11 @@ def kernel(function: F) -> F:
     # Numba watches only the function's own file. It names the cache after the function, so a
     # digest in the name makes it notice an edit to a callee in another file.
     function.__qualname__ += f"_{_SOURCES}"
-    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    # Numba raises this where it finds no folder to write to. Each run then compiles afresh.
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return cast(F, compiled)
 
 
 def inlined(function: F) -> F:

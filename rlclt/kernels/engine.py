@@ -61,7 +61,8 @@ class Iterates:
 
 
 @inlined
-def _update_lanes(tables: Any, chunk: Array, k: int, state: Floats, at: int, step: Step) -> None:
+def update_lanes(tables: Any, chunk: Array, k: int, state: Floats, at: int, step: Step) -> None:
+    """Step k of `chunk`, for the group of lanes whose state begins at `at`."""
     stride, rows = step.width * u64(len(step.gains)), from_index(chunk, u64(k * LANES))
     state = from_index(state, at)
     for four in range(u64(0), u64(LANES), u64(4)):  # the inner loop is short enough to unroll
@@ -93,10 +94,10 @@ def _advance(
                 now = u64(done + k)
                 if len(single):
                     two = Step((gains[now, 0], gains[now, 1]), width, steps.scratch)
-                    _update_lanes(tables, chunk, k, state, at, two)
+                    update_lanes(tables, chunk, k, state, at, two)
                 else:
                     many = Step(gains[now], width, steps.scratch)
-                    _update_lanes(tables, chunk, k, state, at, many)
+                    update_lanes(tables, chunk, k, state, at, many)
 
 
 @kernel

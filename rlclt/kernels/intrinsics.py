@@ -2,6 +2,7 @@
 
 # mypy: allow-untyped-decorators
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -34,6 +35,12 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 def _shuffle(builder: Any, vector: Any, picks: list[int]) -> Any:
     mask = ir.Constant(ir.VectorType(ir.IntType(32), len(picks)), picks)
     return builder.shuffle_vector(vector, vector, mask)
+
+
+def _both(builder: Any, low: Any, high: Any) -> Any:
+    empty = ir.VectorType(ir.DoubleType(), 2)(ir.Undefined)
+    half = builder.insert_element(empty, low, ir.IntType(32)(0))
+    return builder.insert_element(half, high, ir.IntType(32)(1))
 
 
 @intrinsic
@@ -98,14 +105,10 @@ def add_twice(_: Any, array: Any, index: Any, scale: Any, first: Any, second: An
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind = ir.VectorType(ir.DoubleType(), 2)
 
-        def both(low: Any, high: Any) -> Any:
-            half = builder.insert_element(kind(ir.Undefined), low, ir.IntType(32)(0))
-            return builder.insert_element(half, high, ir.IntType(32)(1))
-
         address = builder.bitcast(
             _address(context, builder, signature, arguments), kind.as_pointer()
         )
-        operands = [both(arguments[2], arguments[2]), both(*arguments[3:])]
+        operands = [_both(builder, arguments[2], arguments[2]), _both(builder, *arguments[3:])]
         builder.store(
             _fused(builder, [*operands, builder.load(address, align=8)]), address, align=8
         )
@@ -202,3 +205,44 @@ def times(_: Any, left: Any, right: Any) -> _Generated:
     return _VECTOR(_VECTOR, _VECTOR), lambda context, builder, _, arguments: builder.fmul(
         *arguments
     )
+
+
+@intrinsic
+def update_tiles(
+    _: Any, state: Any, here: Any, there: Any, pair: Any, gains: Any, tilings: Any
+) -> _Generated:
+    """TD's update on 0-or-1 features, where each θ in `state` has its one accumulator beside it.
+
+    `here` and `there` begin with the two states' columns, `pair` is (own, other, offset), and
+    `tilings` has an entry for each column. One load serves both the sum and the update.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        double, position = ir.DoubleType(), ir.IntType(32)
+        two = ir.VectorType(double, 2)
+        data = [
+            context.make_array(signature.args[i])(context, builder, arguments[i]).data
+            for i in range(3)
+        ]
+
+        def addresses(columns: Any, kind: Any) -> list[Any]:
+            entries = (builder.gep(columns, [position(i)]) for i in range(len(tilings)))
+            indices = (builder.zext(builder.load(entry), ir.IntType(64)) for entry in entries)
+            return [builder.bitcast(builder.gep(data[0], [i]), kind.as_pointer()) for i in indices]
+
+        written = addresses(data[1], two)
+        old = [builder.load(address, align=8) for address in written]
+        thetas = [builder.extract_element(both, position(0)) for both in old]
+        onward = [builder.load(address) for address in addresses(data[2], double)]
+        own, other, offset = cgutils.unpack_tuple(builder, arguments[3])
+        residual = _fused(builder, [other, functools.reduce(builder.fadd, onward), offset])
+        residual = _fused(builder, [own, functools.reduce(builder.fadd, thetas), residual])
+        factors = [
+            _both(builder, residual, residual),
+            _both(builder, *cgutils.unpack_tuple(builder, arguments[4])),
+        ]
+        for address, both in zip(written, old, strict=True):
+            builder.store(_fused(builder, [*factors, both]), address, align=8)
+        return context.get_dummy_value()
+
+    return types.none(state, here, there, pair, gains, tilings), generate

@@ -59,6 +59,12 @@ class SparsePairs(NamedTuple):
     """As `DensePairs.vectors`, for the entries."""
 
 
+class Tilings(NamedTuple):
+    """Sparse pairs whose entries are all 1, so that no value need be read."""
+
+    rows: SparsePairs
+
+
 class DenseTerms(NamedTuple):
     """Any rank. Term r of transition e is row e·rank + r of `weights`, `direction`, `offset`."""
 
@@ -93,7 +99,9 @@ class SparseTerms(NamedTuple):
     rank: int
 
 
-Tables = Tabular | Clocked | DensePairs | SparsePairs | DenseTerms | Matrices | SparseTerms
+Tables = (
+    Tabular | Clocked | DensePairs | SparsePairs | Tilings | DenseTerms | Matrices | SparseTerms
+)
 
 
 def padded(dimension: int) -> int:
@@ -121,10 +129,7 @@ def tables_of(recursion: Recursion) -> Tables:
             return terms
         if 4 * terms.rank > recursion.dimension and 4 * entries < _DENSE_TABLE_ENTRIES:
             return _matrices(recursion)
-        weights = _dense_rows(recursion.factors()[1], width)
-        return DenseTerms(
-            weights, terms.direction, terms.offset, _dense_rows(basis, width), terms.rank
-        )
+        return dense_terms(recursion, terms)
     if (lengths == 1).all() and (basis.data == 1).all():
         return Tabular(_pointing(pairs, 2 * basis.indices))
     entries = int(lengths.max())
@@ -139,7 +144,8 @@ def tables_of(recursion: Recursion) -> Tables:
     columns[filled], values[filled] = 2 * basis.indices, basis.data
     starts = np.arange(len(lengths)) * entries
     rows = (columns.ravel(), values.ravel(), entries, _short(entries, 16))
-    return SparsePairs(_pointing(pairs, starts), *rows)
+    table = SparsePairs(_pointing(pairs, starts), *rows)
+    return Tilings(table) if table.unrolled and (values == 1).all() else table
 
 
 def sparse_terms(recursion: Recursion) -> SparseTerms:
@@ -154,6 +160,12 @@ def sparse_terms(recursion: Recursion) -> SparseTerms:
     )
 
 
+def dense_terms(recursion: Recursion, terms: SparseTerms) -> DenseTerms:
+    width = padded(recursion.dimension)
+    weights, basis = (_dense_rows(m, width) for m in (recursion.factors()[1], recursion.basis))
+    return DenseTerms(weights, terms.direction, terms.offset, basis, terms.rank)
+
+
 def cost(tables: Tables, dimension: int) -> float:
     """Roughly how many tabular updates take as long as one of these."""
     match tables:
@@ -161,6 +173,8 @@ def cost(tables: Tables, dimension: int) -> float:
             return 1.2 + padded(dimension) / 20
         case SparsePairs():
             return 1 + tables.entries
+        case Tilings():
+            return 1 + tables.rows.entries / 3
         case DenseTerms():
             return 1 + tables.rank * (1 + padded(dimension) / 20)
         case Matrices():

@@ -13,7 +13,18 @@ from numba.extending import overload
 from rlclt.base.types import Floats
 from rlclt.kernels import tables as layouts
 from rlclt.kernels.compiling import inlined, u64
-from rlclt.kernels.intrinsics import WIDTH, add_twice, fma, load, splat, store, times, total
+from rlclt.kernels.intrinsics import (
+    WIDTH,
+    add_twice,
+    fma,
+    from_index,
+    load,
+    splat,
+    store,
+    times,
+    total,
+    update_tiles,
+)
 from rlclt.kernels.visit_clock import step_at
 
 
@@ -108,6 +119,18 @@ def _sparse_pairs(tables: Any, row: int, state: Floats, at: int, step: Step) -> 
 
 
 @inlined
+def _tilings(tables: Any, row: int, state: Floats, at: int, step: Step) -> None:
+    table = tables.rows
+    if len(step.gains) != 2:
+        _sparse_pairs(table, row, state, at, step)
+        return
+    pair, columns = _pair(table.pairs, row), table.columns
+    here, there = from_index(columns, u64(pair.here)), from_index(columns, u64(pair.there))
+    numbers, gains = (pair.own, pair.other, pair.offset), (step.gains[0], step.gains[1])
+    update_tiles(from_index(state, at), here, there, numbers, gains, table.unrolled)
+
+
+@inlined
 def _dense_terms(tables: Any, row: int, state: Floats, at: int, step: Step) -> None:
     rank, width = u64(tables.rank), step.width
     for part in range(rank):
@@ -164,6 +187,7 @@ _UPDATES = {
     layouts.Clocked: _clocked,
     layouts.DensePairs: _dense_pairs,
     layouts.SparsePairs: _sparse_pairs,
+    layouts.Tilings: _tilings,
     layouts.DenseTerms: _dense_terms,
     layouts.Matrices: _matrices,
     layouts.SparseTerms: _sparse_terms,

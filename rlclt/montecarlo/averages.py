@@ -1,13 +1,22 @@
 """The weighted means of all checkpoints, from as few accumulators as their weights allow."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from rlclt.base import limits
 from rlclt.base.types import Floats
-from rlclt.kernels.engine import Iterates
 from rlclt.problems.plan import Plan
+
+
+class Accumulators(Protocol):
+    """θ and its running sums, as `kernels.engine.Iterates` keeps them."""
+
+    @property
+    def values(self) -> Floats: ...
+
+    def rearrange(self, sources: list[int | None]) -> None: ...
 
 
 @dataclass
@@ -26,7 +35,7 @@ class Averages:
     their first weight. Each sees the same operations whatever the blocks and other checkpoints.
     """
 
-    def __init__(self, plan: Plan, iterates: Iterates) -> None:
+    def __init__(self, plan: Plan, iterates: Accumulators) -> None:
         self._iterates, self._plan = iterates, plan
         self._groups = [_Group(plan.checkpoints.tolist())]
 

@@ -2,7 +2,6 @@
 
 import functools
 import warnings
-from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -139,13 +138,6 @@ def run_plan(
         for shard, estimates in finished:
             store.put(shard, estimates)
     return Sample(plan, seed, store, divergence_bound(problem, plan.theta0))
-
-
-def run_plans(
-    problem: Problem, plans: Sequence[Plan], replicates: int, seed: int, workers: Workers
-) -> list[Sample]:
-    """What `run_plan` gives for each plan."""
-    return [run_plan(problem, plan, replicates, seed, workers) for plan in plans]
 
 
 def divergence_bound(problem: Problem, theta0: Floats) -> float:

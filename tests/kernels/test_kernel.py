@@ -66,6 +66,11 @@ def _sparse_features():
     return frozen_lake(features=sparse.random_array((16, 64), density=0.04, rng=rng))
 
 
+def _tiled():
+    columns = np.random.default_rng(0).integers(20, size=(16, 4)) + 20 * np.arange(4)
+    return frozen_lake(features=sparse.csr_array((np.ones(64), columns.ravel(), 4 * np.arange(17))))
+
+
 def _general(dimension):
     rng = np.random.default_rng(0)
     a = np.eye(dimension) + rng.normal(size=(3, dimension, dimension)) / 8
@@ -77,6 +82,7 @@ LAYOUTS = [
     (lambda: _wide(1), tables.DensePairs),
     (lambda: _wide(41), tables.DensePairs),
     (_sparse_features, tables.SparsePairs),
+    (_tiled, tables.Tilings),
     (lambda: _general(5), tables.Matrices),
     (lambda: random_problem(0, 9, 7, algorithm="tdc:ratio=2"), tables.DenseTerms),
     (lambda: frozen_lake(algorithm="gtd2"), tables.SparseTerms),
@@ -93,6 +99,18 @@ def test_every_layout_follows_a_and_b(build, layout):
         theta = theta - 0.2 * (problem.a(row) @ theta + problem.b(row))
         total = total + theta
     assert gap(found.estimates[0, 34], total / 200) < 1e-12
+
+
+def test_tilings_give_the_bits_of_sparse_features():
+    problem = _tiled()
+    layout, rows = tables.tables_of(problem.recursion), rlclt.replay(problem, 300, 2)
+    found = []
+    for each in (layout, layout.rows):
+        iterates = Iterates(each, np.ones(problem.dimension), 2)
+        iterates.rearrange([0, None])
+        iterates.consume(rows, np.full(300, 0.1), np.arange(300.0)[:, None])
+        found.append(iterates.values)
+    assert np.array_equal(*found)
 
 
 def test_fusing_walk_and_update_changes_no_bit():
