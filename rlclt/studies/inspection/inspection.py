@@ -97,7 +97,7 @@ def inspect(problem: Problem, start: StartLike | None = None) -> InspectResult:
         sigma=found.sigma,
         exact=exact,
     )
-    return with_control(result, problem, found, first, described.caveat)
+    return with_control(result, problem, found, chosen, described.caveat)
 
 
 def _start_distribution(problem: Problem, start: StartLike) -> Floats:
