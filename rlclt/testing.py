@@ -11,8 +11,8 @@ from rlclt.base.linalg import dense
 from rlclt.base.types import Floats
 from rlclt.distances.measuring import distance
 from rlclt.hooks.plugin import Plugin
-from rlclt.logs.fits import LogFits
 from rlclt.logs.log import Log
+from rlclt.logs.model import Model
 from rlclt.logs.off_policy.contract import check_estimator
 from rlclt.montecarlo.executors import Workers
 from rlclt.montecarlo.simulation import replay, run_plan
@@ -157,11 +157,11 @@ def _algorithm(plugin: Plugin) -> list[str]:
 
 def _interval(plugin: Plugin) -> list[str]:
     problem = _problem()
-    fits = LogFits(Log.of_walk(problem.chain, replay(problem, _STEPS)[0]), None, 0.8)
-    spread = fits.by(plugin, 0).spread.covariance
+    model = Model(Log.of_walk(problem.chain, replay(problem, _STEPS)[0]), None, 0.8)
+    spread = model.fit(plugin, 0).spread.covariance
     if np.linalg.eigvalsh(spread)[0] < -1e-9 * np.abs(spread).max():
         raise plugin.fault("returned a covariance with a negative eigenvalue")
-    _repeatable(plugin, lambda: fits.by(plugin, 0).intervals(fits.features, fits.visits).high)
+    _repeatable(plugin, lambda: model.start(model.fit(plugin, 0)).high)
     return []
 
 

@@ -21,6 +21,7 @@ class Reason(StrEnum):
     SHORT_LOG = "the log is too short"
     NO_VARIATION = "too little variation"
     NO_STARTS = "no episode's start is known"
+    UNMARKED_GAP = "the stream jumps where no step was marked truncated"
     UNBOUNDED = "what follows a cut is unbounded"
     UNSETTLED = "time limits cut the task before it settles"
     HEAVY_TAILS = "heavy-tailed rewards"
@@ -30,6 +31,7 @@ class Reason(StrEnum):
     OUTSIDE_SPAN = "outside what the log's features span"
     NO_MODEL = "no model of the states"
     FEATURES_MISS = "the features miss the returns"
+    UNCHECKED = "no returns to check the features against"
     NOT_MARKOV = "the returns contradict the Markov model"
 
 
@@ -80,7 +82,7 @@ class Intervals:
         """From value − below to value + above, wherever no reason is given."""
         given = reason == Reason.NONE
         ends = (np.where(given, end, np.nan) for end in (value - below, value + above))
-        return cls(value, *ends, reason)  # type: ignore[call-arg,arg-type]
+        return cls(value, *ends, reason)  # type: ignore[call-arg]
 
     @classmethod
     def around(cls, value: Floats, reach: Floats, reason: Array) -> "Intervals":

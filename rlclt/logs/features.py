@@ -31,8 +31,8 @@ def observations_like(log: Log, given: Any) -> Array:
     return points
 
 
-def log_features(log: Log, features: Any, others: Array) -> tuple[Matrix, Matrix, str]:
-    """The rows for the log's states, those for `others`, and a name for the features."""
+def log_features(log: Log, features: Any, others: Array) -> tuple[Matrix, str]:
+    """The rows for the log's states and then those for `others`, and a name for the features."""
     size = len(log.labels)
     labels = np.concatenate([log.labels, others])
     name = None
@@ -43,7 +43,7 @@ def log_features(log: Log, features: Any, others: Array) -> tuple[Matrix, Matrix
     points = coordinates_of(labels)
     states = States(points, points[:size].min(axis=0), points[:size].max(axis=0))
     matrix, own_name, _ = features_for(features, labels, np.arange(len(labels)), states)
-    return matrix[:size], matrix[size:], name or own_name
+    return matrix, name or own_name
 
 
 def _numbered(labels: Array) -> bool:

@@ -2,34 +2,38 @@
 
 import dataclasses
 import functools
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import linalg, sparse
 
 from rlclt.base import limits
-from rlclt.base.errors import RlcltError, UnstableError
+from rlclt.base.errors import UnstableError
 from rlclt.base.linalg import dense
 from rlclt.base.sparse import one_hot, row_products
-from rlclt.base.types import Bools, Floats, Ints, Matrix, Sparse
+from rlclt.base.types import Array, Floats, Ints, Matrix, Sparse
 from rlclt.chains.transitions import Transitions
 from rlclt.hooks import defaults
 from rlclt.hooks.plugin import Plugin
 from rlclt.hooks.protocols import Facts
-from rlclt.kernels.engine import Iterates
-from rlclt.kernels.tables import tables_of
 from rlclt.logs import units
+from rlclt.logs.descent import Descent
 from rlclt.logs.log import Log
 from rlclt.problems.algorithms import Task
 from rlclt.problems.mean_field import MeanField
 from rlclt.problems.recursion import Recursion
+from rlclt.problems.steps.base import Clock, Request
+from rlclt.problems.steps.resolving import ScheduleLike, resolve_steps
 
-_CHUNK = 2**19
 _ITERATE_BLOCKS = 200
+_FEWEST_EPISODES, _MOST_UNITS = 20, 2_048
+# Observations in float32 make dependent features look independent by about 1e-7, squared here.
+_DEPENDENT = 1e-11
 
 
 def td_recursion(table: Transitions, features: Matrix, gamma: float) -> Recursion:
+    """The one-step recursion, which is the model that every log is checked against."""
     task = Task(table, features, gamma, np.ones(len(table)))
     return Plugin.resolve("algorithm", defaults.ALGORITHM).call("recursion", task)  # type: ignore[no-any-return]
 
@@ -50,96 +54,102 @@ def refitted(weights: Floats, a: Matrix, b: Floats, subspace: Floats) -> Floats:
     return np.asarray(solved @ subspace.T)
 
 
-def run_td(
-    recursion: Recursion, theta: Floats, rows: Ints, sizes: Floats, cuts: Ints
-) -> tuple[Floats, Floats]:
-    """The kernel's last θ on given transitions, and the sum of its iterates from each cut on."""
-    iterates, dimension = Iterates(tables_of(recursion), theta, 1), len(theta)
-    iterates.rearrange([0, None])
-    values, sums = iterates.values[0, :, :dimension], []
-    for first, stop in zip(cuts, [*cuts[1:], len(rows)], strict=True):
-        values[1] = 0
-        iterates.consume(
-            rows[None, first:stop].copy(), sizes[first:stop], np.arange(stop - first)[:, None]
-        )
-        sums.append((stop - first) * values[0] - values[1])
-    return values[0].copy(), np.array(sums).reshape(-1, dimension)
+def span_of(gram: Floats) -> Floats:
+    """Orthonormal columns that span what the features do, from their matrix of mean products."""
+    sizes = np.sqrt(np.diag(gram))
+    if sizes.all() and np.count_nonzero(gram) == len(gram):
+        return np.eye(len(gram))
+    scales = np.where(sizes > 0, sizes, 1)
+    values, vectors = np.linalg.eigh(gram / np.outer(scales, scales))
+    kept = values > _DEPENDENT * values[-1]
+    if not kept.any():
+        raise UnstableError("The features are zero in every state of the log. Use others.")
+    if kept.all():
+        return np.eye(len(gram))
+    return np.asarray(linalg.qr(vectors[:, kept] * sizes[:, None], mode="economic")[0])
 
 
 class StoredLog:
-    """`usable` marks the rows to learn from; `features` has a row for each of the log's states."""
+    """`features` has a row for each of the log's states, and `usable` weighs or marks the rows.
+
+    It raises `UnstableError` if the log does not determine the values.
+    """
 
     def __init__(
         self,
         log: Log,
-        usable: Bools,
+        usable: Array,
         features: Matrix,
         gamma: float,
-        schedule: Any = defaults.SCHEDULE,
+        schedule: ScheduleLike | Request = defaults.SCHEDULE,
+        tabular: bool = False,
     ) -> None:
         self.log, self.usable, self.features, self.gamma = log, usable, features, gamma
-        self._schedule, self.count = schedule, int(usable.sum())
-        # Rows with the same state and next state share A(e), so all linear algebra is on those.
-        key = log.state.astype(np.int64) * (len(log.labels) + 1)
-        key += (log.next_state + 1) * ~log.terminated
+        self._schedule, self._tabular = schedule, tabular
+        self.count = int(np.count_nonzero(usable))
+        if not self.count:
+            raise UnstableError("No row of the log shows its next state. Record those.")
+        self._tally()
+        self._recursion = td_recursion(self.cells, features, gamma)
+        self.field = self._field()
+        self.lstd = self.field.solution()
+
+    def _tally(self) -> None:
+        """Rows with the same state and next state share A(e), so the algebra is on such cells."""
+        log = self.log
+        key = log.state.astype(np.int64) * (len(log.labels) + 2)
+        key += (log.next_state + 2) * ~log.terminated
         self._cell = pd.factorize(key)[0].astype(np.int32)
         del key
         example = np.empty(self._cell.max() + 1, dtype=np.int64)
-        counts, paid = np.zeros((2, len(example)))
-        for rows in self._chunks():
+        self.cell_counts, paid = np.zeros((2, len(example)))
+        for rows in units.chunks(len(log)):
             cell = self._cell[rows]
-            example[cell] = rows.start + np.arange(len(cell))
-            counts += np.bincount(cell, usable[rows], len(example))
-            paid += np.bincount(cell, usable[rows] * log.reward[rows], len(example))
-        cells = log.transitions(example)
-        self._mean_reward = paid / np.maximum(counts, 1)
-        self._cells = dataclasses.replace(
-            cells, reward=self._mean_reward, next_state=np.maximum(cells.next_state, 0)
-        )
-        self._recursion = td_recursion(self._cells, features, gamma)
-        self.field = MeanField(self._recursion, counts / self.count)
-        try:
-            self.lstd = self.field.solution()
-        except UnstableError as error:
-            raise RlcltError(
-                "The log does not determine the values. With γ = 1 every state must lead to a "
-                "termination, so lower γ; with features, use fewer or a longer log."
-            ) from error
+            example[cell] = np.arange(rows.start, rows.stop)
+            self.cell_counts += np.bincount(cell, self.usable[rows], len(example))
+            paid += np.bincount(cell, self.usable[rows] * log.reward[rows], len(example))
+        mean_reward = paid / np.maximum(self.cell_counts, 1)
+        self.cells = dataclasses.replace(self.transitions(example), reward=mean_reward)
 
-    def _chunks(self) -> list[slice]:
-        return [slice(first, first + _CHUNK) for first in range(0, len(self.log), _CHUNK)]
+    def transitions(self, rows: slice | Ints) -> Transitions:
+        """An unknown next state takes the features' last row."""
+        table = self.log.transitions(rows)
+        return dataclasses.replace(table, next_state=table.next_state % self.features.shape[0])
+
+    def _field(self, means: tuple[Floats, Floats] | None = None) -> MeanField:
+        shares = self.cell_counts / self.count
+        field = MeanField(self._recursion, shares, means)
+        if self.gamma < 1:
+            # Ā is then invertible on the features' span, which is far easier to tell than its rank.
+            by_state = np.bincount(self.cells.state, shares, self.features.shape[0])
+            field.subspace = span_of(self._products(by_state))
+        return field
+
+    def _products(self, by_state: Floats) -> Floats:
+        return dense(self.features.T @ (sparse.diags_array(by_state) @ self.features))
 
     def _errors(self, rows: slice) -> Floats:
-        """Minus the TD errors at the solution."""
+        """Minus the TD errors at the solution, times the rows' weights."""
         cell = self._cell[rows]
-        noise = self._mean_reward[cell] - self.log.reward[rows]
-        noise[np.abs(noise) < 1e-12 * np.abs(self._mean_reward[cell])] = 0
+        noise = self.cells.reward[cell] - self.log.reward[rows]
+        noise[np.abs(noise) < 1e-12 * np.abs(self.cells.reward[cell])] = 0
         return np.asarray((self._residuals[cell] + noise) * self.usable[rows])
 
     @functools.cached_property
     def _residuals(self) -> Floats:
         return np.asarray(self._recursion.at(self.lstd).residuals()[0])
 
-    def _by_unit(self, cuts: Ints, amounts: Any, columns: Ints, width: int) -> Sparse:
-        """The (units, width) sums of amounts(rows), in the column that each row has."""
-        total = sparse.csr_array((len(cuts), width))
-        for rows in self._chunks():
-            unit = np.searchsorted(cuts, rows.start + np.arange(len(columns[rows])), "right") - 1
-            total += sparse.csr_array((amounts(rows), (unit, columns[rows])), total.shape)
-        return total
-
-    def _sums_along_features(self, cuts: Ints, amounts: Any) -> Floats:
-        return dense(
-            self._by_unit(cuts, amounts, self.log.state, len(self.log.labels)) @ self.features
-        )
+    def _along_features(self, cuts: Ints, amounts: Callable[[slice], Floats]) -> Floats:
+        """Σ amount·φ(s) over each unit's rows."""
+        unit, shape = units.unit_of_rows(cuts, len(self.log)), (len(cuts), self.features.shape[0])
+        return dense(units.sums_by_unit(unit, self.log.state, amounts, shape) @ self.features)
 
     @functools.cached_property
     def _units(self) -> tuple[Ints, Floats]:
-        cuts, episodic = units.first_cuts(self.log)
-        influence = (
-            -self._sums_along_features(cuts, self._errors) @ self.field.inverse.T / self.count
-        )
-        if episodic:
+        episodes = units.episode_cuts(self.log, _FEWEST_EPISODES, _MOST_UNITS)
+        cuts = units.even_cuts(len(self.log), units.MOST_BLOCKS) if episodes is None else episodes
+        influence = -self._along_features(cuts, self._errors) @ self.field.inverse.T / self.count
+        if episodes is not None:
             return cuts, influence
         kept = units.longer_blocks(influence)
         return cuts[kept], np.add.reduceat(influence, kept)
@@ -153,50 +163,56 @@ class StoredLog:
     def influence(self) -> Floats:
         return self._units[1]
 
+    def _noise(self) -> Floats:
+        """Σ g gᵀ over the rows."""
+        squares = np.zeros(self.features.shape[0])
+        for rows in units.chunks(len(self.log)):
+            squares += np.bincount(self.log.state[rows], self._errors(rows) ** 2, len(squares))
+        return self._products(squares)
+
     @functools.cached_property
     def iid_covariance(self) -> Floats:
-        size = len(self.log.labels)
-        squares = sum(
-            np.bincount(self.log.state[r], self._errors(r) ** 2, size) for r in self._chunks()
+        return self.field.inverse @ self._noise() @ self.field.inverse.T / self.count**2
+
+    def _a_by_unit(self) -> Matrix:
+        """Σ A over each unit's rows, flattened."""
+        if not sparse.issparse(self.features):
+            entries = 3 * len(self.cuts) * len(self.lstd) ** 2
+            limits.require_memory(entries, "The bootstrap", "Use sandwich.")
+        unit, shape = (
+            units.unit_of_rows(self.cuts, len(self.log)),
+            (len(self.cuts), len(self.cells)),
         )
-        noise = dense(self.features.T @ (sparse.diags_array(squares) @ self.features))
-        return self.field.inverse @ noise @ self.field.inverse.T / self.count**2
+        counts = units.sums_by_unit(unit, self._cell, lambda rows: self.usable[rows], shape)
+        a = summed_a(self._recursion, counts)
+        return a.toarray() if np.prod(a.shape) < 2**22 else a
 
     def refit(self, weights: Floats) -> Floats:
-        dimension = len(self.lstd)
-        counts = self._by_unit(
-            self.cuts, lambda r: self.usable[r] * 1.0, self._cell, len(self._cells)
-        )
-        if not sparse.issparse(self.features):
-            limits.require_memory(
-                3 * len(self.cuts) * dimension**2, "The bootstrap", "Use sandwich."
-            )
-        a = summed_a(self._recursion, counts)
-        b = self._sums_along_features(self.cuts, lambda r: -self.log.reward[r] * self.usable[r])
-        return refitted(
-            weights, a.toarray() if np.prod(a.shape) < 2**22 else a, b, self.field.subspace
-        )
+        b = self._along_features(self.cuts, lambda r: -self.log.reward[r] * self.usable[r])
+        return refitted(weights, self._a_by_unit(), b, self.field.subspace)
+
+    def _facts(self, clock: Clock) -> Facts:
+        self.field.require_stable()
+        slowest = self.field.lambda_min
+        if clock is Clock.VISITS and self._tabular:
+            visits = np.bincount(self.cells.state, self.cell_counts) / self.count
+            slowest = np.linalg.eigvals(self.field.a_bar / visits[visits > 0, None]).real.min()
+        return Facts(float(slowest), self._recursion.gain, self.count, self.gamma)
+
+    def _recursion_on(self, rows: Ints) -> Recursion:
+        return td_recursion(self.transitions(rows), self.features, self.gamma)
 
     @functools.cached_property
     def iterates(self) -> tuple[Floats, Floats]:
-        def facts() -> Facts:
-            self.field.require_stable()
-            return Facts(self.field.lambda_min, self._recursion.gain, self.count, self.gamma)
-
-        schedule = Plugin.resolve("schedule", self._schedule).bound(facts)
+        steps = resolve_steps(self._schedule, self._facts)
         used, cuts = np.flatnonzero(self.usable), units.even_cuts(self.count, _ITERATE_BLOCKS)
-        theta, sums = np.zeros(len(self.lstd)), np.zeros((len(cuts), len(self.lstd)))
-        for first in range(0, self.count, _CHUNK):
-            k = np.arange(first, min(first + _CHUNK, self.count))
-            recursion = td_recursion(self.log.transitions(used[k]), self.features, self.gamma)
-            inner = np.unique(np.append(first, cuts[(cuts >= first) & (cuts <= k[-1])]))
-            sizes = schedule.nonnegative("step_sizes", k.astype(np.float64))
-            theta, parts = run_td(recursion, theta, k - first, sizes, inner - first)
-            sums += one_hot(np.searchsorted(cuts, inner, "right") - 1, len(cuts)).T @ parts
-        require_converged(sums, schedule)
-        return sums, np.diff(np.append(cuts, self.count)).astype(np.float64)
-
-
-def require_converged(iterates: Floats, schedule: Plugin) -> None:
-    if not np.abs(iterates).max() < 1e100:
-        raise RlcltError(f"TD diverged with the schedule {schedule.spec}. Use smaller steps.")
+        descent = Descent(len(self.lstd), self._tabular)
+        sums = np.zeros((len(cuts), len(self.lstd)))
+        for part in units.chunks(self.count):
+            inner = np.union1d([part.start], cuts[(cuts >= part.start) & (cuts < part.stop)])
+            rows = used[part]
+            found = descent.run(
+                self._recursion_on(rows), steps, inner - part.start, self.usable[rows]
+            )
+            sums += one_hot(np.searchsorted(cuts, inner, "right") - 1, len(cuts)).T @ found
+        return sums, np.diff(cuts, append=self.count).astype(np.float64)

@@ -1,27 +1,50 @@
-"""Cutting a log into units that are nearly independent."""
+"""Cutting a log into units that are nearly independent: runs of episodes, or blocks of rows."""
+
+from collections.abc import Callable
 
 import numpy as np
+from scipy import sparse
 
-from rlclt.base.types import Floats, Ints
+from rlclt.base.types import Array, Floats, Ints, Sparse
 from rlclt.logs.log import Log
 
-_MOST_UNITS = 2_048
-_FEWEST_EPISODES = 20
-_MOST_BLOCKS, _FEWEST_BLOCKS = 192, 10
+CHUNK = 2**19
+"""The rows to work on at once, which bounds the memory of what is kept for each row."""
+
+MOST_BLOCKS, _FEWEST_BLOCKS = 192, 10
 # Blocks this many correlation times long miss about 4% of the variance.
 _CORRELATION_TIMES = 25
 
 
-def first_cuts(log: Log) -> tuple[Ints, bool]:
-    """Where each unit begins, and whether those are whole episodes, not blocks."""
+def episode_cuts(log: Log, fewest: int, most: int) -> Ints | None:
+    """Where each of at most `most` runs of episodes begins; None if too few carry the log."""
     firsts = log.firsts
-    if len(firsts) >= _FEWEST_EPISODES and (log.lasts - firsts).max() < len(log) / 4:
-        return firsts[:: -(-len(firsts) // _MOST_UNITS)], True
-    return even_cuts(len(log), _MOST_BLOCKS), False
+    if len(firsts) < fewest or (log.lasts - firsts).max() >= len(log) / 4:
+        return None
+    return firsts[:: -(-len(firsts) // most)]
 
 
 def even_cuts(length: int, most: int) -> Ints:
     return np.unique(np.arange(most) * length // most)
+
+
+def unit_of_rows(cuts: Ints, rows: int) -> Ints:
+    return np.repeat(np.arange(len(cuts), dtype=np.int32), np.diff(cuts, append=rows))
+
+
+def chunks(rows: int) -> list[slice]:
+    return [slice(first, min(first + CHUNK, rows)) for first in range(0, rows, CHUNK)]
+
+
+def sums_by_unit(
+    unit: Ints, column: Ints, amounts: Callable[[slice], Array], shape: tuple[int, int]
+) -> Sparse:
+    """The (units, columns) sums of amounts(rows), each in its row's unit and column."""
+    total = None
+    for rows in chunks(len(unit)):
+        part = sparse.csr_array((amounts(rows), (unit[rows], column[rows])), shape, np.float64)
+        total = part if total is None else total + part
+    return sparse.csr_array(shape) if total is None else total
 
 
 def longer_blocks(influence: Floats) -> Ints:
@@ -29,9 +52,9 @@ def longer_blocks(influence: Floats) -> Ints:
 
     For blocks of b steps and a correlation time τ, neighbours have a correlation of τ/2(b − τ).
     """
-    count = len(influence)
-    sizes = np.sqrt((influence**2).sum(axis=0))
-    scaled = influence[:, sizes > 0] / sizes[sizes > 0]
+    count, largest = len(influence), np.abs(influence).max(axis=0)
+    scaled = influence[:, largest > 0] / largest[largest > 0]
+    scaled /= np.sqrt((scaled**2).sum(axis=0))
     correlations = (scaled[1:] * scaled[:-1]).sum(axis=0)
     # The slowest column decides, less what chance alone would give the largest of them.
     chance = np.sqrt(2 * np.log(max(len(correlations), 1)) / count)

@@ -4,11 +4,13 @@ A standard error knows only what happened. After N visits, an outcome with a cha
 often still missing, and no count of what was seen can tell. So each interval allows for one.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rlclt.base.normal import LEVEL
-from rlclt.base.types import Floats
+from rlclt.base.types import Floats, Matrix
 
 
 def with_unseen(reach: ArrayLike, unseen: ArrayLike, level: float = LEVEL) -> Floats:
@@ -36,3 +38,42 @@ def unseen_effects(
     to_least, to_greatest = (occupancy * ((target - values) / (visits + 1)) for target in targets)
     down = -np.minimum(to_least, to_greatest).min(axis=1, initial=0)
     return down, np.maximum(to_least, to_greatest).max(axis=1, initial=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Allowance:
+    """What a tabular model's intervals add for the transitions and states that it has not seen.
+
+    Its arrays are over the states that were left.
+    """
+
+    occupancy: Floats
+    """(I − γP̂)⁻¹: the discounted visits to each column's state, from each row's."""
+    values: Floats
+    visits: Floats
+    targets: tuple[float, float]
+    """The least and the greatest r + γV(s′) seen, or a termination's 0."""
+    leaks: Floats
+    """γ times the chance that the next state is one that was never left."""
+    largest: float
+    """The most that such a state could be worth, with either sign."""
+
+    def widened(
+        self, rows: Matrix, unknown: Floats, reach: Floats, level: float
+    ) -> tuple[Floats, Floats]:
+        """How far below and above their values the intervals for `rows` reach.
+
+        `unknown` is the weight that each row itself puts on states that were never left.
+        """
+        occupancy = np.asarray(rows @ self.occupancy)
+        down, up = unseen_effects(occupancy, self.values, self.visits, self.targets)
+        # The model gave those states the mean value. Their error is a bias, so it adds in full.
+        error = self.largest + abs(self.values @ self.visits / self.visits.sum())
+        bias = (np.abs(occupancy) @ self.leaks + unknown) * error
+        return with_unseen(reach, down, level) + bias, with_unseen(reach, up, level) + bias
+
+
+def largest_value(bounds: tuple[Floats, Floats], targets: tuple[float, float]) -> float:
+    """From the rewards' bounds on a value or, where γ = 1 leaves none, twice the largest target."""
+    by_rewards = float(np.abs(bounds).max())
+    return by_rewards if np.isfinite(by_rewards) else 2 * max(-targets[0], targets[1])

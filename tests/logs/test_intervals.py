@@ -87,7 +87,7 @@ def test_states_that_the_log_cannot_speak_for():
 def test_features_are_checked_against_monte_carlo_returns(features, agrees):
     found = rlclt.estimate(GREEDY, 0.99, features=features)
     assert found.against_returns["agrees"] is agrees
-    assert "Φθ*" in found.verdict.text
+    assert ("Φθ*" in found.verdict.text) is not agrees
 
 
 def test_vector_observations_at_chosen_points():
@@ -146,7 +146,7 @@ def test_online_td_is_averaged_td_in_constant_memory():
     path = plain_loop(problem, rows, np.arange(1.0, 20_001) ** (-2 / 3))
     assert gap([short.theta, long.theta], [path[:2_000].mean(axis=0), path.mean(axis=0)]) < 1e-12
     assert len(pickle.dumps(long)) < len(pickle.dumps(short)) + 100
-    stored = rlclt.estimate(log, 0.5, features=problem.features)
+    stored = rlclt.estimate(log, 0.5, features=problem.features).fitted
     assert gap(long.interval().value, stored.value) < 1e-10
     assert long.interval().reach == pytest.approx(stored.high - stored.value, rel=0.4)
 

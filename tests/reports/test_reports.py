@@ -83,7 +83,7 @@ def _log():
         (lambda: rlclt.inspect(frozen_lake()), "values map"),
         (lambda: rlclt.outlook(three_states(), [10, 100]), "coverage error bounds"),
         (lambda: rlclt.sweep(three_states(), "auto:delta=0.6,0.7", steps=100), "curves exponents"),
-        (lambda: rlclt.estimate(_log(), 0.9, versus=_log()), "intervals difference"),
+        (lambda: rlclt.estimate(_log(), 0.9, versus=_log()), "policies intervals difference"),
         (lambda: rlclt.coverage(three_states(), [99], 10, methods="sandwich"), "coverage width"),
         (lambda: rlclt.decompose(three_states(), [10, 100], 8), "terms appendices"),
         (

@@ -7,26 +7,59 @@ import click
 import rlclt
 from rlclt.cli import options as flags
 from rlclt.cli.jobs import Options, reported
-from rlclt.cli.values import pairs
+from rlclt.cli.values import Count, pairs
 from rlclt.hooks import defaults
 
 # A comma inside brackets belongs to a state's name.
 _TERMS = re.compile(r",(?![^(\[]*[)\]])")
+_PASSED_ON = (
+    "gamma",
+    "features",
+    "method",
+    "horizon",
+    "precision",
+    "reward_range",
+    "schedule",
+    "seed",
+)
 
 
 @click.command("estimate")
 @click.argument("log")
-@click.argument("versus", required=False)
+@click.argument("versus", nargs=-1)
 @click.option(
     "--gamma", type=float, required=True, help="The discount, which a log does not record."
+)
+@click.option(
+    "--name",
+    multiple=True,
+    help="What to call a log's policy. Give one for each log. [default: the file's name]",
+)
+@click.option("--horizon", type=Count(), metavar="H", help="Count only H steps of each return.")
+@click.option(
+    "--precision",
+    type=float,
+    metavar="HALF-WIDTH",
+    help="Say how many more episodes would make the interval this narrow.",
+)
+@click.option(
+    "--reward-range",
+    type=float,
+    nargs=2,
+    metavar="LOW HIGH",
+    help="Bounds on every reward, for an interval that is guaranteed at any sample size.",
+)
+@click.option(
+    "--column",
+    multiple=True,
+    metavar="PART=NAME",
+    help="Which column plays a part, such as reward=gain or ignore=note. Repeatable.",
 )
 @flags.features
 @click.option(
     "--method",
-    default=defaults.INTERVAL,
-    show_default=True,
     metavar="SPEC",
-    help="The kind of interval.",
+    help=f"The kind of interval for the model's values. [default: {defaults.INTERVAL}]",
 )
 @click.option(
     "--at",
@@ -43,16 +76,23 @@ _TERMS = re.compile(r",(?![^(\[]*[)\]])")
 @flags.together(flags.schedule, flags.seed, flags.output)
 @reported
 def command(options: Options) -> "rlclt.Result":
-    """Values with 95% intervals, from one log of a policy.
+    """A policy's value with a 95% interval, from its log.
 
-    LOG is a CSV, Parquet or .npz file, or minari:ID, with the columns state, reward, next_state
-    and terminated. With a second log, it also gives the difference between the two policies.
+    LOG is a CSV, Parquet or .npz file, or minari:ID. It needs only rewards and the ends of
+    episodes; with states, they get values too. Given more logs, it says which policy is better.
     """
+    from rlclt.tables.columns import column_choices
+
     functionals = {
         text: pairs(_TERMS.split(text), "--functional STATE=WEIGHT,STATE=WEIGHT")
         for text in options["functional"]
     }
-    chosen = flags.given(options, "gamma", "features", "method", "versus", "schedule", "seed")
     return rlclt.estimate(
-        options["log"], **chosen, at=options["at"] or None, functionals=functionals
+        options["log"],
+        **flags.given(options, *_PASSED_ON),
+        versus=list(options["versus"]) or None,
+        names=options["name"] or None,
+        at=options["at"] or None,
+        functionals=functionals,
+        columns=column_choices(options["column"]),
     )

@@ -1,233 +1,247 @@
-"""Values with honest intervals, from one log and no model."""
+"""Values with honest intervals, from logs alone."""
 
-import dataclasses
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
-from rlclt.base import text
-from rlclt.base.checks import as_discount, as_seed
-from rlclt.base.records import typed_fields
-from rlclt.base.status import Status
-from rlclt.base.types import Array, Seed
+from rlclt.base.checks import as_count, as_discount, as_floats, as_number, as_seed
+from rlclt.base.errors import RlcltError, some_of
+from rlclt.base.types import Array, Floats, Seed
 from rlclt.hooks import defaults
 from rlclt.hooks.plugin import Plugin
-from rlclt.logs.estimates import Intervals
+from rlclt.logs.labels import as_entries
+from rlclt.logs.log import Log
 from rlclt.logs.reading.episodes import read_log
-from rlclt.reports.document import Table, Verdict
+from rlclt.logs.values import LogValues, Options, places_in
+from rlclt.problems.choices import FeaturesLike, IntervalLike
+from rlclt.problems.steps.resolving import ScheduleLike, request_of
 from rlclt.reports.storage import ARRAYS
 from rlclt.sources.files import saving
 from rlclt.studies.common.reruns import absolute, plugin_files
-from rlclt.studies.logs.log_values import LogValues, Question, places_in
-from rlclt.studies.logs.results import EstimateResult
+from rlclt.studies.logs.comparing import Standings
+from rlclt.studies.logs.estimate_tables import tables_of
+from rlclt.studies.logs.estimate_verdict import notices_of, verdict_of
+from rlclt.studies.logs.named_logs import LogLike, Logs, named_logs
+from rlclt.studies.logs.results import AgainstReturns, Band, ByState, EstimateResult, Headline
+from rlclt.tables.cells import label_of
+from rlclt.tables.columns import ColumnChoices
+
+Weights: TypeAlias = Mapping[Any, float] | ArrayLike
 
 
 def estimate(
-    log: Any,
+    log: Logs,
     gamma: float,
     *,
-    features: Any = None,
-    method: Any = defaults.INTERVAL,
-    at: Any = None,
-    functionals: Mapping[str, Any] | None = None,
-    versus: Any = None,
-    schedule: Any = defaults.SCHEDULE,
+    features: FeaturesLike | None = None,
+    method: IntervalLike | None = None,
+    at: Sequence[object] | Array | None = None,
+    functionals: Mapping[str, Weights] | None = None,
+    versus: Logs | None = None,
+    names: Sequence[str] | None = None,
+    horizon: int | None = None,
+    precision: float | None = None,
+    reward_range: tuple[float, float] | None = None,
+    columns: ColumnChoices | None = None,
+    schedule: ScheduleLike = defaults.SCHEDULE,
     seed: Seed = 0,
 ) -> EstimateResult:
-    """95% intervals for the discounted values of the policy that wrote `log`.
+    """95% intervals for the values of the policy that wrote a log.
 
-    The result has `.states`, `.value`, `.low` and `.high`, with NaN and a `.reason` where the log
-    cannot tell. `at` lists the observations to report. Each of `functionals` is a dict of weights
-    by state. `versus` is a second, independent log, whose values are subtracted. `schedule`
-    serves the methods that run TD.
+    The start value is the mean of the episodes' own discounted returns, with Hall's correction for
+    skew (1992), so it holds whatever the observations hide. The states' values are LSTD's (Bradtke
+    and Barto, 1996) where the log's returns bear that model out. docs/logs.md has the methods.
 
-    >>> import rlclt
-    >>> log = rlclt.record("rlclt/RandomWalk-v0", steps=5000)
-    >>> start = estimate(log, gamma=1).start
-    >>> bool(start["low"] < 0.5 < start["high"])
-    True
+    Args:
+        log: A file, "minari:ID", a data frame or a dict of arrays; or a dict of logs by name.
+        gamma: The discount.
+        features: What the model of the states reads. The start value needs none.
+        method: The kind of interval for the model's values; by default "sandwich".
+        at: The observations to report; by default every state, or the first few starts.
+        functionals: Weighted sums of the states' values, by name, each as weights by state.
+        versus: Other policies' logs to compare with: one, a list, or a dict by name.
+        names: What to call the policies, in order; by default their files' names.
+        horizon: Count only this many steps of each return.
+        precision: A half-width for the headline, for which `episodes_needed` is worked out.
+        reward_range: The least and the greatest possible reward. The start value's interval is
+            then guaranteed at any sample size.
+        columns: Which column plays which part, such as {"reward": "gain"}.
+        schedule: The steps of the methods that run TD.
+        seed: For the bootstrap and the band.
+
+    Returns:
+        The values. One that the log cannot give has NaN ends and a `reason`.
+
+    Example:
+        >>> import rlclt
+        >>> log = rlclt.record("rlclt/RandomWalk-v0", steps=5000)
+        >>> start = estimate(log, gamma=1).start
+        >>> bool(start.low < 0.5 < start.high)
+        True
     """
-    plugin = Plugin.resolve("interval", method)
-    question = Question(as_discount(gamma), features, plugin, schedule, as_seed(seed))
-    found = LogValues(read_log(log), question, at)
-    sums = {name: found.functional(weights, name) for name, weights in (functionals or {}).items()}
-    overall = {"discounted start value": found.start, "mean episode return": found.mean_return}
-    data = _data_of(found) | {"functionals": {name: _plain(each) for name, each in sums.items()}}
-    data["difference"], notices = None, _notices(found)
-    tables = [_overall_table(overall | sums), _states_table(found)]
-    verdict = _verdict(found, question.gamma)
-    if versus is not None:
-        other = LogValues(read_log(versus), question, found.observations)
-        data["difference"], table, verdict = _difference(found, other, verdict)
-        tables.append(table)
-        notices += [f"In the second log: {notice}" for notice in _notices(other)]
-    settings = {"gamma": question.gamma, "features": found.feature_name, "method": plugin.spec}
-    settings["seed"] = question.seed
-    arrays, experiment = _experiment(log, versus, question, found, at, functionals)
+    plugin = Plugin.resolve("interval", defaults.INTERVAL if method is None else method)
+    options = Options(
+        as_discount(gamma),
+        features,
+        plugin,
+        request_of(schedule),
+        as_seed(seed),
+        None if horizon is None else as_count(horizon, "horizon"),
+        _as_range(reward_range, gamma, horizon),
+    )
+    if precision is not None and not as_number(precision, "precision") > 0:
+        raise RlcltError(f"precision is a half-width, so it must be above 0, not {precision}.")
+    sources = named_logs(log, versus, names)
+    standings = Standings(_values_of(sources, options, at, columns), precision)
+    found = next(iter(standings.logs.values()))
+    weights = {name: _weights(found, name, each) for name, each in (functionals or {}).items()}
+    sums = {name: found.sums(sparse.csr_array(row[None])).one() for name, row in weights.items()}
+
+    states, band, fitted, check = found.states, found.band(), found.fitted(), found.check
+    labels, own = as_entries(found.observations), next(iter(standings.policies.values()))
+    named = names is not None or next(iter(sources.values())) is not log
+    settings = {"gamma": options.gamma, "features": found.feature_name, "method": plugin.spec}
+    settings |= {"horizon": options.horizon, "precision": precision}
+    settings |= {"reward_range": options.reward_range, "seed": options.seed}
+    arrays, rerun = _experiment(sources, found, weights, columns)
+    rerun["name"] = list(sources) if named or len(sources) > 1 else None
+    rerun["at"] = None if at is None else [str(label) for label in labels.tolist()]
+    rerun["schedule"] = schedule if isinstance(schedule, str) else None
     return EstimateResult(
-        title=f"Values from {found.log.source}",
-        verdict=verdict,
+        title=_title(standings),
+        verdict=verdict_of(standings, named),
         settings={"source": found.log.source, **settings},
-        tables=tables,
-        notices=notices,
-        frame={"state": found.labels} | {k: data[k] for k in ("value", "low", "high", "reason")},
+        tables=tables_of(standings, band, sums),
+        notices=notices_of(standings),
+        frame=_frame(standings, found),
         arrays=arrays,
-        experiment=experiment,
-        **typed_fields(EstimateResult, data),
+        experiment={"command": "estimate", **settings, **rerun, **plugin_files(plugin)},
+        **own,
+        markov_start=found.markov_start,
+        headline=standings.headline,
+        tail=found.start_sample.tail,
+        states=labels,
+        **vars(states),
+        visits=found.visits,
+        band=Band(band.low, band.high),
+        basis=found.basis,
+        functionals=sums,
+        fitted=None if fitted is None else ByState(**vars(fitted)),
+        theta=None if found.model is None else found.fit.theta,
+        columns=found.log.columns,
+        drift=found.drift,
+        against_returns=check
+        and AgainstReturns(
+            check.largest_gap, check.standard_errors, not check.refuted, check.p_value
+        ),
+        pareto_k=None if np.isnan(found.pareto_k) else found.pareto_k,
+        difference=standings.difference,
+        policies=standings.policies,
+        contrasts=standings.contrasts,
+        best=standings.best,
+        episodes_needed=None if standings.headline is Headline.AVERAGE else standings.needed,
     )
 
 
-def _plain(intervals: Intervals) -> dict[str, Any]:
-    return {key: part if np.ndim(part) else part.item() for key, part in vars(intervals).items()}
+def _as_range(given: Any, gamma: float, horizon: int | None) -> tuple[float, float] | None:
+    if given is None:
+        return None
+    ends = as_floats(given, "The reward range")
+    if ends.shape != (2,) or not ends[0] < ends[1]:
+        raise RlcltError(f"The reward range is two numbers, the lower first, not {given}.")
+    if gamma == 1 and horizon is None:
+        raise RlcltError(
+            "At γ = 1 a range of rewards does not bound the return. Give the most steps that an "
+            "episode can take as the horizon, or lower γ."
+        )
+    return float(ends[0]), float(ends[1])
 
 
-def _data_of(found: LogValues) -> dict[str, Any]:
-    check = found.against_returns
-    return {
-        "states": found.labels,
-        **_plain(found.states),
-        "visits": found.visits(),
-        "band": {"low": found.band.low, "high": found.band.high},
-        "start": _plain(found.start),
-        "mean_return": _plain(found.mean_return),
-        "transitions": len(found.log),
-        "episodes": len(found.log.firsts),
-        "theta": found.fit.spread.centre,
-        "drift": found.drift,
-        "against_returns": check and dataclasses.asdict(check),
-    }
+def _values_of(
+    sources: Mapping[str, LogLike], options: Options, at: Any, columns: ColumnChoices | None
+) -> dict[str, LogValues]:
+    """The later logs report the first one's states, if they have states of its kind."""
+    logs: dict[str, LogValues] = {}
+    for name, source in sources.items():
+        log = source if isinstance(source, Log) else read_log(source, columns)
+        if first := next(iter(logs.values()), None):
+            alike = log.has_states and log.continuous == first.log.continuous
+            at = first.observations if alike and len(first.observations) else None
+        logs[name] = LogValues(log, options, at)
+    return logs
 
 
-def _said(interval: Intervals) -> str:
-    return interval.texts()[0] + (f" (no interval: {interval.reason})" if interval.reason else "")
-
-
-def _verdict(found: LogValues, gamma: float) -> Verdict:
-    said = (
-        f"The policy that wrote this log has a discounted start value (γ = {gamma:g}) of "
-        f"{_said(found.start)}."
-    )
-    if np.isfinite(found.mean_return.value):
-        said += f" Its mean episode return, undiscounted, is {_said(found.mean_return)}."
-    if check := found.against_returns:
-        said += " The intervals are for Φθ*, the values that these features settle on"
-        if not check.agrees:
-            said += (
-                ", which miss the log's own Monte Carlo returns by up to "
-                f"{text.short(abs(check.largest_gap))} ({check.standard_errors:.0f} standard "
-                "errors). Use richer features."
+def _weights(found: LogValues, name: str, given: Weights) -> Floats:
+    """One weight for each reported state."""
+    labels = as_entries(found.observations)
+    if isinstance(given, Mapping):
+        places = places_in(labels, [label_of(state) for state in given])
+        if (places < 0).any():
+            missing = [state for state, place in zip(given, places, strict=True) if place < 0]
+            raise RlcltError(
+                f"{name} weighs {some_of(missing)}, which the reported states do not include. "
+                f"They are {some_of(labels) or 'none'}."
             )
-        elif np.isfinite(check.largest_gap):
-            said += ", which agree with the log's own Monte Carlo returns."
-        else:
-            said += "; the log is too short to check them against Monte Carlo returns."
-    if found.drift:
-        return Verdict(
-            Status.DRIFTING,
-            f"The behaviour drifts along this log: from its first half to its second, "
-            f"{found.drift}. So it is no one policy's log, and these intervals do not hold: "
-            f"record the final policy with `rlclt record`. {said}",
+        given = np.bincount(places, as_floats(list(given.values()), name), len(labels))
+    weights = as_floats(given, name)
+    if weights.shape != (len(labels),) or not weights.any():
+        raise RlcltError(
+            f"{name} must be a dict of weights by state, or {len(labels)} weights, not all zero."
         )
-    return Verdict(Status.TOO_SHORT if found.start.reason else Status.ESTIMATED, said)
+    return weights
 
 
-def _notices(found: LogValues) -> list[str]:
-    notices = list(found.log.notices)
-    if found.drift:
-        notices.append(f"The behaviour drifts: {found.drift}.")
-    if found.unused:
-        notices.append(f"{found.unused:,} rows lead to no known state, and are not used.")
-    if reasons := Counter(reason for reason in found.states.reason.tolist() if reason):
-        listed = ", ".join(f"{reason} ({count:,})" for reason, count in reasons.items())
-        notices.append(
-            f"{reasons.total():,} of {len(found.labels):,} states get no interval: {listed}."
-        )
-    return notices
+def _title(standings: Standings) -> str:
+    if len(standings.logs) == 1:
+        return f"Values from {next(iter(standings.logs.values())).log.source}"
+    return f"Policies compared: {some_of(standings.logs)}"
 
 
-def _overall_table(intervals: Mapping[str, Intervals]) -> Table:
-    rows = [[name, _said(interval)] for name, interval in intervals.items()]
-    return Table("The policy", ["", "estimate [95% interval]"], rows)
-
-
-def _states_table(found: LogValues) -> Table:
-    band = [text.partition(" ")[2] or "–" for text in found.band.texts()]
-    columns = {"state": [str(label) for label in found.labels.tolist()]}
-    if (visits := found.visits()) is not None:
-        columns["visits"] = [f"{count:,}" for count in visits]
-    columns |= {"value [95% interval]": found.states.texts(), "band": band}
-    if (found.states.reason != "").any():
-        columns["no interval, as"] = found.states.reason.tolist()
-    note = "The band holds for all of these states at once, 95% of the time."
-    return Table.of("By state", columns, note)
-
-
-def _difference(
-    first: LogValues, second: LogValues, verdict: Verdict
-) -> tuple[dict[str, Any], Table, Verdict]:
-    start = first.start[None] - second.start[None]
-    states = first.states - second.states[places_in(second.labels, first.labels.tolist())]
-    returns = first.mean_return[None] - second.mean_return[None]
-    data = {"start": _plain(start[0]), "mean_return": _plain(returns[0]), **_plain(states)}
-    rows = [["discounted start value", _said(start[0])], ["mean episode return", _said(returns[0])]]
-    rows += [[f"state {label}", _said(states[i])] for i, label in enumerate(first.labels.tolist())]
-    table = Table("The first log's policy less the second's", ["", "difference"], rows)
-    finding = "so the logs do not show which is better"
-    if start.low[0] > 0 or start.high[0] < 0:
-        finding = f"so the {'first' if start.low[0] > 0 else 'second'} is better"
-    said = (
-        f"The first policy's start value less the second's is {_said(start[0])}, {finding}. "
-        f"The second's own is {_said(second.start)}."
-    )
-    if second.drift:
-        return (
-            data,
-            table,
-            Verdict(Status.DRIFTING, f"The second log drifts: {second.drift}. {said}"),
-        )
-    return data, table, Verdict(verdict.status, f"{verdict.text} {said}")
+def _frame(standings: Standings, found: LogValues) -> dict[str, Any]:
+    """A row for each state or, without states, for each policy."""
+    if len(found.observations):
+        return {"state": as_entries(found.observations), **vars(found.states)}
+    values = [standings.value(name) for name in standings.logs]
+    rows = {key: np.array([value[key] for value in values]) for key in values[0]}
+    return {"policy": np.array(list(standings.logs)), **rows}
 
 
 def _experiment(
-    log: Any, versus: Any, question: Question, found: LogValues, at: Any, functionals: Any
+    sources: Mapping[str, LogLike],
+    found: LogValues,
+    weights: Mapping[str, Floats],
+    columns: ColumnChoices | None,
 ) -> tuple[dict[str, Array], dict[str, Any]]:
     """A log or a function that exists only in memory must be given again on the command line."""
 
-    def named(choice: Any) -> str | None:
+    def path_of(choice: object) -> str | None:
         return absolute(choice) if isinstance(choice, str | Path) else None
 
+    paths, labels = list(map(path_of, sources.values())), as_entries(found.observations).tolist()
+    features: Any = found.options.features
     options = {
-        "command": "estimate",
-        "log": named(log),
-        "versus": named(versus),
-        "gamma": question.gamma,
-        "features": named(question.features) or found.feature_name,
-        "method": question.method.spec,
-        "schedule": named(question.schedule),
-        "seed": question.seed,
-        "at": None if at is None else [str(label) for label in found.labels.tolist()],
+        "log": paths[0],
+        "versus": paths[1:] if paths[1:] and all(paths[1:]) else None,
+        "features": path_of(features) or found.feature_name,
         "functional": [
-            ",".join(f"{state}={weight}" for state, weight in _pairs(weights, found) if weight)
-            for weights in (functionals or {}).values()
+            ",".join(
+                f"{state}={weight}" for state, weight in zip(labels, row, strict=True) if weight
+            )
+            for row in weights.values()
         ]
         or None,
-        **plugin_files(question.method),
+        "column": [
+            f"{part}={name}"
+            for part, chosen in (columns or {}).items()
+            for name in ([chosen] if isinstance(chosen, str) else chosen)
+        ]
+        or None,
     }
-    if isinstance(question.features, list | np.ndarray) or sparse.issparse(question.features):
-        table = (
-            question.features
-            if sparse.issparse(question.features)
-            else np.asarray(question.features)
-        )
+    if isinstance(features, list | np.ndarray) or sparse.issparse(features):
+        table = features if sparse.issparse(features) else np.asarray(features)
         return saving.feature_arrays(table), options | {"features": ARRAYS}
     return {}, options
-
-
-def _pairs(weights: Any, found: LogValues) -> Any:
-    if isinstance(weights, Mapping):
-        return weights.items()
-    return zip(found.labels.tolist(), weights, strict=True)

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, ClassVar
 from rlclt.base.records import Record
 from rlclt.base.types import Array, Floats, Ints
 from rlclt.logs.estimates import Estimate
+from rlclt.logs.samples import Tail
+from rlclt.logs.states import Basis
 from rlclt.reports.result import Result
 from rlclt.tables.columns import ColumnUse
 
@@ -15,26 +17,14 @@ if TYPE_CHECKING:
     from rlclt.reports.figures.style import Drawing
 
 
-class Basis(StrEnum):
-    """What the states' intervals rest on."""
+class Headline(StrEnum):
+    """The field of an `EstimateResult` that its verdict leads with, and that names a winner."""
 
-    MODEL = "model"
-    """The Markov model, which the log's own returns do not contradict."""
-    BOTH = "model and returns"
-    """The model's interval, stretched to hold the one from the returns."""
-    RETURNS = "returns"
-    """The returns that followed each visit."""
-    NOTHING = "nothing"
-
-
-class Tail(StrEnum):
-    """How the start value allows for what would have followed a time limit."""
-
-    NONE = "none"
-    BOUND = "bound"
-    """By the least and the most that it could be worth."""
-    MODEL = "model"
-    """By the model's value of the last state, with the model's error."""
+    START = "start"
+    WITHIN_LIMIT = "discounted_return"
+    """Where nothing bounds what would follow a time limit, as at γ = 1."""
+    AVERAGE = "average_reward"
+    """Where the task has no episodes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,8 +113,8 @@ class EstimateResult(Result):
     """The reward a step, in the long run."""
     markov_start: Estimate | None = None
     """The model's start value, which assumes Markov observations and features that fit."""
-    headline: str = "start"
-    """The field that the verdict leads with: `start`, or `average_reward` without episodes."""
+    headline: Headline = Headline.START
+    """The field that the verdict leads with."""
     tail: Tail | None = None
     """How `start` allows for what time limits cut off."""
 
@@ -171,7 +161,9 @@ class EstimateResult(Result):
     def drawings(self) -> "Mapping[str, Drawing]":
         from rlclt.reports.figures import intervals
 
-        return {"intervals": intervals.by_state, "difference": intervals.difference}
+        by_state = {"intervals": intervals.by_state, "difference": intervals.difference}
+        chart = {"policies": intervals.policies}
+        return chart | by_state if len(self.policies) > 1 else by_state | chart
 
 
 @dataclass(frozen=True, eq=False)

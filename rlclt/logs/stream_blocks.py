@@ -1,0 +1,159 @@
+"""What a stream keeps of its transitions: sums over at most 64 consecutive blocks."""
+
+import functools
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from rlclt.base.errors import UnstableError
+from rlclt.base.linalg import dense
+from rlclt.base.types import Bools, Floats, Ints
+from rlclt.chains.transitions import Transitions
+from rlclt.hooks.protocols import Facts
+from rlclt.logs import units
+from rlclt.logs.descent import Descent
+from rlclt.logs.returns import RewardRange
+from rlclt.logs.summaries import refitted, td_recursion
+from rlclt.logs.unseen import Allowance, largest_value
+from rlclt.problems.mean_field import MeanField
+from rlclt.problems.recursion import Recursion
+from rlclt.problems.steps.base import Clock, Request
+from rlclt.problems.steps.resolving import resolve_steps
+
+_BLOCKS = 64
+# Until Ā is known, steps assume that its slowest mode is this share of the largest step's gain.
+_FIRST_GUESS = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    """The `LogSummary` of a stream."""
+
+    a: Floats
+    b: Floats
+    iterates: tuple[Floats, Floats]
+    noise: Floats
+
+    @functools.cached_property
+    def field(self) -> MeanField:
+        total = Recursion.from_arrays(self.a.sum(axis=0)[None], self.b.sum(axis=0)[None])
+        return MeanField(total, np.array([1 / self.iterates[1].sum()]))
+
+    @functools.cached_property
+    def lstd(self) -> Floats:
+        return self.field.solution()
+
+    @functools.cached_property
+    def _units(self) -> tuple[Ints, Floats]:
+        influence = -(self.a @ self.lstd + self.b) @ self.field.inverse.T / self.iterates[1].sum()
+        cuts = units.longer_blocks(influence)
+        return cuts, np.add.reduceat(influence, cuts)
+
+    @property
+    def influence(self) -> Floats:
+        return self._units[1]
+
+    @property
+    def iid_covariance(self) -> Floats:
+        inverse = self.field.inverse / self.iterates[1].sum()
+        return np.asarray(inverse @ self.noise @ inverse.T)
+
+    def refit(self, weights: Floats) -> Floats:
+        a, b = (np.add.reduceat(part, self._units[0]) for part in (self.a, self.b))
+        return refitted(weights, a.reshape(len(a), -1), b, self.field.subspace)
+
+
+class BlockSums:
+    """TD's iterates, and the sums of A and b. Blocks double in length when all are full."""
+
+    def __init__(self, dimension: int, gamma: float, schedule: Request, tabular: bool) -> None:
+        d, self._gamma, self._schedule, self._tabular = dimension, gamma, schedule, tabular
+        self.count, self.block_length = 0, 1
+        self.visits = np.zeros(d)
+        self._a, self._b = np.zeros((_BLOCKS, d, d)), np.zeros((_BLOCKS, d))
+        self._sums, self._lengths = np.zeros((_BLOCKS, d)), np.zeros(_BLOCKS)
+        self._noise, self._anchor = np.zeros((d, d)), np.zeros(d)
+        self._descent, self._gain = Descent(d, tabular), 0.0
+        self._slowest = dict.fromkeys(Clock, 0.0)
+        # Of a table: the moves between states, and the extreme rewards into each and into an end.
+        self._moves = np.zeros((d, d) if tabular else 0)
+        self._least, self._greatest = np.full(d + 1, np.inf), np.full(d + 1, -np.inf)
+
+    def add(self, here: Floats, there: Floats, reward: Floats, ended: Bools) -> None:
+        """Transitions that lie within one block, by the features of their two states."""
+        size, block = len(here), self.count // self.block_length
+        # Each step is scaled by the features up to it, so that asking early changes nothing.
+        gains = np.maximum.accumulate(np.maximum((here**2).sum(axis=1), self._gain))
+        for self._gain in np.unique(gains).tolist():
+            part = gains == self._gain
+            places, rows = np.arange(part.sum()), np.vstack([here[part], there[part]])
+            table = Transitions.of(
+                places, len(places) + places, reward[part], terminated=ended[part]
+            )
+            basis = sparse.csr_array(rows) if self._tabular else rows
+            self._learn(td_recursion(table, basis, self._gamma), block)
+        self.visits += here.sum(axis=0)
+        if self._tabular:
+            state, following = here.argmax(axis=1), np.where(ended, -1, there.argmax(axis=1))
+            np.add.at(self._moves, (state[~ended], following[~ended]), 1)
+            np.minimum.at(self._least, following, reward)
+            np.maximum.at(self._greatest, following, reward)
+        self._lengths[block] += size
+        self.count += size
+        if self.count == _BLOCKS * self.block_length:
+            self._double()
+
+    def _learn(self, recursion: Recursion, block: int) -> None:
+        steps = resolve_steps(self._schedule, self._facts)
+        self._sums[block] += self._descent.run(recursion, steps, np.zeros(1, dtype=np.int64))[0]
+        a, b = recursion.mean(np.ones(len(recursion)))
+        noise = dense(recursion.at(self._anchor)[:])
+        self._a[block] += a
+        self._b[block] += b
+        self._noise += noise.T @ noise
+
+    def _facts(self, clock: Clock) -> Facts:
+        gain = self._gain or 1.0
+        horizon = _BLOCKS * self.block_length
+        return Facts(self._slowest[clock] or _FIRST_GUESS * gain, gain, horizon, self._gamma)
+
+    def _double(self) -> None:
+        for total in (self._a, self._b, self._sums, self._lengths):
+            total[: _BLOCKS // 2] = total[::2] + total[1::2]
+            total[_BLOCKS // 2 :] = 0
+        self.block_length *= 2
+        with suppress(UnstableError):  # too little has been seen; the old scale stays
+            summary = self.summary()
+            self._anchor = summary.lstd
+            self._slowest[Clock.STEPS] = max(summary.field.lambda_min, 0.0)
+            if self._tabular and self._schedule.clock is Clock.VISITS:
+                left = self.visits > 0
+                scaled = summary.field.a_bar[left][:, left] * self.count / self.visits[left, None]
+                self._slowest[Clock.VISITS] = max(np.linalg.eigvals(scaled).real.min(), 0.0)
+
+    @property
+    def average(self) -> Floats:
+        return np.asarray(self._sums.sum(axis=0) / self.count)
+
+    def summary(self) -> Blocks:
+        used = self._lengths > 0
+        a = self._a[used]
+        if self._tabular:  # a state that has not been left yet counts as worth 0
+            a = a * (self.visits > 0)
+        return Blocks(a, self._b[used], (self._sums[used], self._lengths[used]), self._noise)
+
+    def allowance(self, values: Floats) -> Allowance | None:
+        """A table's room for the transitions that it has not seen. None with features."""
+        if not self._tabular:
+            return None
+        left, gamma = self.visits > 0, self._gamma
+        onward = gamma * self._moves / np.maximum(self.visits, 1)[:, None]
+        occupancy = np.linalg.pinv(np.eye(len(left)) - onward * left) * left
+        later = np.append(gamma * values, 0)
+        targets = (self._least + later).min(initial=0), (self._greatest + later).max(initial=0)
+        going = self._least[:-1].min(), self._greatest[:-1].max()
+        rewards = RewardRange.of(going, (self._least[-1], self._greatest[-1]))
+        largest = largest_value(rewards.bounds(gamma), targets)
+        return Allowance(occupancy, values, self.visits, targets, onward @ ~left, largest)

@@ -1,0 +1,58 @@
+"""The logs that `estimate` was given, each with a name."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from rlclt.base.errors import RlcltError
+from rlclt.logs.log import Log
+
+LogLike: TypeAlias = str | Path | Log | Mapping[str, Any] | Any
+"""A file, "minari:ID", a data frame, a dict of arrays, or a Minari data set."""
+Logs: TypeAlias = LogLike | Sequence[LogLike] | Mapping[str, LogLike]
+"""One log, a list of them, or a dict of them by name."""
+
+_ORDINALS = ("the first", "the second", "the third", "the fourth", "the fifth")
+
+
+def named_logs(log: Logs, versus: Logs | None, names: Sequence[str] | None) -> dict[str, LogLike]:
+    """A log that has no name of its own is called after its file, or its place."""
+    entries = _entries(log) + ([] if versus is None else _entries(versus))
+    if not entries:
+        raise RlcltError("Give at least one log.")
+    chosen = [name or _name_of(each, place) for place, (name, each) in enumerate(entries)]
+    if len(set(chosen)) < len(chosen):
+        chosen = [name or _name_of(each, place, True) for place, (name, each) in enumerate(entries)]
+        chosen = [n if n not in chosen[:i] else f"{n} ({i + 1})" for i, n in enumerate(chosen)]
+    if names is not None:
+        chosen = [names] if isinstance(names, str) else list(map(str, names))
+        if len(set(chosen)) != len(chosen) or len(chosen) != len(entries):
+            raise RlcltError(
+                f"There are {len(entries)} logs and the names {', '.join(chosen)}. Give each log "
+                "a name of its own."
+            )
+    return {name: each for name, (_, each) in zip(chosen, entries, strict=True)}
+
+
+def _entries(given: Logs) -> list[tuple[str, LogLike]]:
+    if isinstance(given, Mapping) and given and all(map(_is_whole_log, given.values())):
+        return [(str(name), each) for name, each in given.items()]
+    if isinstance(given, list | tuple) and all(map(_is_whole_log, given)):
+        return [("", each) for each in given]
+    return [("", given)]
+
+
+def _is_whole_log(given: object) -> bool:
+    """As against a column of a log, or one of its rows."""
+    if isinstance(given, Mapping):
+        columns = [v for v in given.values() if hasattr(v, "__len__") and not isinstance(v, str)]
+        return len(columns) == len(given) > 1
+    return isinstance(given, str | Path | Log | pd.DataFrame) or hasattr(given, "iterate_episodes")
+
+
+def _name_of(log: LogLike, place: int, in_full: bool = False) -> str:
+    if isinstance(log, str | Path):
+        return str(log) if in_full else Path(Path(log).name.removesuffix(".gz")).stem
+    return _ORDINALS[place] if place < len(_ORDINALS) else f"log {place + 1}"
