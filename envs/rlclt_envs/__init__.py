@@ -11,6 +11,8 @@ for _name, _module in {
     "RandomWalk": "classics",
     "Boyan": "classics",
     "Baird": "classics",
+    "Kolter": "classics",
+    "AccessControl": "queues",
     "SixStates": "control",
     "MaximisationBias": "control",
     "TwinActions": "control",

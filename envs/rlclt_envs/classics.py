@@ -53,3 +53,25 @@ class Baird(TabularEnv):
             policy=np.tile([6 / 7, 1 / 7], (7, 1)),
             target=np.ones(7, dtype=int),
         )
+
+
+class Kolter(TabularEnv):
+    """Kolter's two states, on which off-policy TD's fixed point can be arbitrarily bad.
+
+    The action is the next state. The target picks each with chance ½, and the behaviour picks
+    state 0 with chance `p`. Ā is singular at p = 0.711397, and unstable above it.
+    """
+
+    def __init__(self, p: float = 0.7) -> None:
+        require_between("p", p, 1e-9, 1 - 1e-9, whole=False)
+        gamma, values = 0.99, np.array([1.0, 1.05])
+        rewards = (values - gamma * values.mean()).tolist()
+        super().__init__(
+            (2, 2),
+            lambda state, action: [(1.0, action, rewards[state], False)],
+            None,
+            gamma=gamma,
+            features=np.array([[1.0], [1.051]]),
+            policy=np.tile([p, 1 - p], (2, 1)),
+            target=np.full((2, 2), 0.5),
+        )

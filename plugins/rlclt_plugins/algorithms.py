@@ -5,19 +5,17 @@ importance weight of the transition's action.
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
 
 import rlclt
 from rlclt import Floats, Ints, Recursion, Task, Term
+from rlclt_plugins import preconditioners, traces
+from rlclt_plugins.average_reward import AverageRewardTD
 
 Parts = list[tuple[Ints, Floats]]
-
-
-def _largest_square(task: Task) -> float:
-    return float((task.features * task.features).sum(axis=1).max() * task.ratios.max())
 
 
 def _minus_error(task: Task, scale: float = 1.0) -> tuple[Parts, Floats]:
@@ -32,8 +30,7 @@ class TD0:
     """θ ← θ + ε δ φ (Sutton, 1988), so A(e) = φ (φ − γφ')ᵀ and b(e) = −reward·φ."""
 
     def recursion(self, task: Task) -> Recursion:
-        term = Term.of(task.transitions.state, *_minus_error(task), size=task.features.shape[0])
-        return Recursion(task.features, (term,), task.features, _largest_square(task))
+        return task.one_step()
 
 
 @dataclass(frozen=True)
@@ -47,10 +44,12 @@ class OffPolicyTD0(TD0):
 class GTD2:
     """θ ← θ + ε ρ (φ − γφ') φᵀw, and w ← w + ratio·ε (ρδ − φᵀw) φ (Sutton et al., 2009).
 
-    The parameters are θ followed by w.
+    The parameters are θ followed by w. With `fast`, a schedule, w takes its steps in place of
+    ratio·ε; one that scales itself, as auto does, starts `ratio` times as large as ε.
     """
 
     ratio: float = 1.0
+    fast: Any = None
     off_policy: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
@@ -64,15 +63,19 @@ class GTD2:
         table, phi = task.transitions, sparse.csr_array(task.features)
         size, w_here = 2 * phi.shape[0], table.state + phi.shape[0]
         onward = task.gamma * task.ratios * ~table.terminated
-        error, offset = _minus_error(task, self.ratio)
+        ratio = self.ratio if self.fast is None else 1.0
+        error, offset = _minus_error(task, ratio)
         terms = (
             Term.of(table.state, *self._along_phi(task, w_here), size),
             Term.of(np.maximum(table.next_state, 0), [(w_here, onward)], 0.0, size),
-            Term.of(w_here, [*error, (w_here, self.ratio)], offset, size),
+            Term.of(w_here, [*error, (w_here, ratio)], offset, size),
         )
         basis = sparse.block_diag([phi, phi], format="csr")
         readout = sparse.hstack([phi, sparse.csr_array(phi.shape)], format="csr")
-        return Recursion(basis, terms, readout, 2 * max(self.ratio, 1) * _largest_square(task))
+        both = Recursion(basis, terms, readout, 2 * max(self.ratio, 1) * task.one_step().gain)
+        if self.fast is None:
+            return both
+        return rlclt.TwoScaleRecursion.of(both, phi.shape[1], self.fast, head_start=self.ratio)
 
 
 @dataclass(frozen=True)
@@ -87,4 +90,25 @@ class TDC(GTD2):
 
 @rlclt.hookimpl
 def rlclt_algorithms() -> dict[str, type]:
-    return {"td0": TD0, "off-policy-td0": OffPolicyTD0, "gtd2": GTD2, "tdc": TDC}
+    return {
+        "td0": TD0,
+        "off-policy-td0": OffPolicyTD0,
+        "td-lambda": traces.TDLambda,
+        "off-policy-td-lambda": traces.OffPolicyTDLambda,
+        "n-step": traces.NStep,
+        "emphatic-td": traces.EmphaticTD,
+        "average-reward-td": AverageRewardTD,
+        "gtd2": GTD2,
+        "tdc": TDC,
+        "lstd": traces.LSTD,
+        "zap": traces.Zap,
+    }
+
+
+@rlclt.hookimpl
+def rlclt_preconditioners() -> dict[str, type]:
+    return {
+        "newton": preconditioners.Newton,
+        "natural": preconditioners.Natural,
+        "jacobi": preconditioners.Jacobi,
+    }

@@ -1,14 +1,16 @@
 """The exact Gaussian limit of the averaged error."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rlclt.base.errors import RlcltError
 from rlclt.base.linalg import row_variances, symmetric
 from rlclt.base.types import Array, Floats
+from rlclt.problems.mean_field import MeanField
 from rlclt.problems.problem import Problem
+from rlclt.problems.recursion import InfiniteVariance
 
 
 @dataclass(frozen=True)
@@ -29,19 +31,26 @@ class Limit:
     a_bar: Floats
     b_bar: Floats
     poisson: Floats
-    """h, (states, d), with (I − P) h = E[g | s] and πᵀh = 0."""
+    """h, (states, d), with (I − P) h = E[g | s] and πᵀh = 0. For a trace, with none carried."""
     sigma: Floats
     covariance: Floats
-    eigenvalues: Array
     values: Floats
     """The readout of θ*: φ(s)ᵀθ* for each state."""
     value_variances: Floats
     """φ(s)ᵀ Γ φ(s) for each state."""
     assumptions: tuple[Assumption, ...]
+    mean_field: MeanField
+    infinite_variance: InfiniteVariance | None = None
+    """Set where there is no Gaussian limit. `sigma` and all variances are then infinite."""
+
+    @property
+    def eigenvalues(self) -> Array:
+        """Those of Ā, by ascending real part. With two time scales, those of each one's drift."""
+        return self.mean_field.eigenvalues
 
     @property
     def lambda_min(self) -> float:
-        return float(self.eigenvalues[0].real)
+        return self.mean_field.lambda_min
 
     @property
     def degenerate(self) -> bool:
@@ -55,8 +64,16 @@ class Limit:
         )
 
 
-def limit(problem: Problem, theta0: Any = None) -> Limit:
-    """θ*, Ā, Σ∞ and Γ (Srikant, Theorem 4). `theta0` matters only with dependent features.
+def limit(problem: Problem, theta0: ArrayLike | None = None) -> Limit:
+    """θ*, Ā, Σ∞ and Γ = Ā⁻¹ Σ∞ Ā⁻ᵀ, exactly (Srikant, Theorem 4).
+
+    Args:
+        problem: The chain and the algorithm.
+        theta0: The first iterate. It matters only with dependent features.
+
+    Returns:
+        The limit. Where a trace's variance is infinite, `infinite_variance` says so, θ* is as
+        exact as ever, and every variance is infinite.
 
     >>> import rlclt
     >>> chain = rlclt.Chain.from_matrix([[0.5, 0.5], [0.5, 0.5]], rewards=[1, 0])
@@ -68,35 +85,56 @@ def limit(problem: Problem, theta0: Any = None) -> Limit:
     field, recursion = problem.mean_field, problem.recursion
     first = problem.theta0 if theta0 is None else problem.parameters(theta0, "theta0")
     theta_star = field.fixed_point(first)
+    values = np.asarray(recursion.readout @ theta_star)
+    if recursion.infinite_variance is None:
+        poisson, sigma, covariance = _covariances(problem, theta_star)
+        variances = row_variances(recursion.readout, covariance)
+    else:
+        poisson = np.broadcast_to(np.nan, (len(problem.chain), problem.dimension))
+        sigma = covariance = np.full(field.a_bar.shape, np.inf)
+        variances = np.full(len(values), np.inf)
+    return Limit(
+        stationary=problem.chain.observed.stationary,
+        theta_star=theta_star,
+        a_bar=field.a_bar,
+        b_bar=field.b_bar,
+        poisson=poisson,
+        sigma=sigma,
+        covariance=covariance,
+        values=values,
+        value_variances=variances,
+        assumptions=_assumptions(problem, sigma),
+        mean_field=field,
+        infinite_variance=recursion.infinite_variance,
+    )
+
+
+def _covariances(problem: Problem, theta_star: Floats) -> tuple[Floats, Floats, Floats]:
+    """Poisson's solution, Σ∞ and Γ."""
+    field = problem.mean_field
     with np.errstate(over="ignore", invalid="ignore"):
-        noise = recursion.noise_on(problem.chain, theta_star, problem.iid)
-        sigma = noise.covariance * (not field.is_noiseless_at(theta_star))
+        noise = problem.recursion.noise_on(problem.chain, theta_star, problem.iid)
+        sigma = (
+            np.zeros_like(field.a_bar) if field.is_noiseless_at(theta_star) else noise.covariance
+        )
         covariance = symmetric(field.inverse @ sigma @ field.inverse.T)
     if not np.isfinite(covariance).all():
         raise RlcltError("Γ overflows float64. Rescale the rewards or the features.")
-    variances = row_variances(recursion.readout, covariance)
-    return Limit(
-        problem.chain.observed.stationary,
-        theta_star,
-        field.a_bar,
-        field.b_bar,
-        noise.poisson,
-        sigma,
-        covariance,
-        field.eigenvalues,
-        np.asarray(recursion.readout @ theta_star),
-        variances,
-        _assumptions(problem, sigma),
-    )
+    return noise.poisson, sigma, covariance
 
 
 def _assumptions(problem: Problem, sigma: Floats) -> tuple[Assumption, ...]:
     chain, field, dimension = problem.chain, problem.mean_field, problem.dimension
-    spreads = np.sqrt(np.diag(sigma))
-    spreads[spreads == 0] = 1
-    noisy = int((np.linalg.eigvalsh(sigma / spreads / spreads[:, None]) > 1e-10).sum())
     aperiodic = chain.period == 1
-    independent = field.rank == dimension
+    independent = field.rank >= dimension - problem.recursion.conserved
+    rank = f"rank {field.rank} of {dimension}"
+    if not independent:
+        rank += (
+            "; the features are linearly dependent, so θ* is solved on the subspace that θ moves "
+            "in and depends on θ_0. Drop the redundant ones for a unique θ*"
+        )
+    elif field.rank < dimension:
+        rank += "; θ_0 fixes the level of the values, which the readout leaves out"
     return (
         Assumption("Irreducible chain", True, f"one closed class of {len(chain):,} states"),
         Assumption(
@@ -106,21 +144,22 @@ def _assumptions(problem: Problem, sigma: Floats) -> tuple[Assumption, ...]:
             + ("" if aperiodic else "; the CLT holds, but the paper's proofs assume period 1"),
         ),
         Assumption("−Ā is Hurwitz", field.lambda_min > 0, f"λ_min = {field.lambda_min:.3g}"),
-        Assumption(
-            "Independent features",
-            independent,
-            f"rank {field.rank} of {dimension}"
-            + (
-                ""
-                if independent
-                else "; the features are linearly dependent, so θ* is solved on the subspace "
-                "that θ moves in and depends on θ_0. Drop the redundant ones for a unique θ*"
-            ),
-        ),
-        Assumption(
-            "Σ∞ is positive definite",
-            noisy == dimension,
-            f"rank {noisy} of {dimension}"
-            + ("" if noisy == dimension else "; the limit has no spread in some directions"),
-        ),
+        Assumption("Independent features", independent, rank),
+        _noise_assumption(problem.recursion.infinite_variance, sigma),
+    )
+
+
+def _noise_assumption(infinite: InfiniteVariance | None, sigma: Floats) -> Assumption:
+    if infinite is not None:
+        return Assumption("Finite variance", False, infinite.finding)
+    spreads, dimension = np.sqrt(np.diag(sigma).clip(0)), len(sigma)
+    noisy = int(np.count_nonzero(spreads))
+    if np.count_nonzero(sigma) > noisy:
+        spreads[spreads == 0] = 1
+        noisy = int((np.linalg.eigvalsh(sigma / spreads / spreads[:, None]) > 1e-10).sum())
+    return Assumption(
+        "Σ∞ is positive definite",
+        noisy == dimension,
+        f"rank {noisy} of {dimension}"
+        + ("" if noisy == dimension else "; the limit has no spread in some directions"),
     )

@@ -3,9 +3,11 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Protocol
 
-from rlclt.base.types import Bools, Floats, Matrix
+import numpy as np
+
+from rlclt.base.types import Array, Bools, Floats, Matrix
 from rlclt.chains.transitions import Transitions
-from rlclt.problems.recursion import Recursion
+from rlclt.problems.recursion import Recursion, Term
 from rlclt.sources.chain import Chain
 
 
@@ -27,6 +29,30 @@ class Task:
     sampling: str = "markov"
     chain: Chain | None = None
     """None where the transitions are the rows of a log."""
+
+    @property
+    def labels(self) -> Array:
+        """What each row of `features` is called."""
+        if self.chain is None:
+            return np.arange(self.features.shape[0])
+        return self.chain.observed.states
+
+    @property
+    def shares(self) -> Floats:
+        """The share of steps taken from each row of `features`."""
+        if self.chain is not None:
+            return self.chain.observed.stationary
+        table = self.transitions
+        counts = np.bincount(table.state, table.probability, self.features.shape[0])
+        return np.asarray(counts / counts.sum())
+
+    def one_step(self) -> Recursion:
+        """TD(0) with this task's ratios: u = φ, and the residual is −ρδ."""
+        table, rho = self.transitions, self.ratios
+        parts = [(table.state, rho), (table.next_state, -self.gamma * rho * ~table.terminated)]
+        term = Term.of(table.state, parts, -rho * table.reward, self.features.shape[0])
+        gain = float((self.features * self.features).sum(axis=1).max() * rho.max())
+        return Recursion(self.features, (term,), self.features, gain)
 
     @property
     def continues(self) -> Bools:

@@ -4,12 +4,15 @@ import functools
 
 import numpy as np
 from scipy import linalg
+from scipy.sparse.linalg import ArpackNoConvergence, eigs
 
 from rlclt.base.errors import RlcltError, UnstableError, some_of
 from rlclt.base.types import Array, Floats
 from rlclt.problems.recursion import Recursion
 
 _RANK_TOLERANCE = 1e-12
+_LARGE = 1_000
+"""Past this many parameters, cheap tests come before a full decomposition."""
 
 
 class MeanField:
@@ -23,19 +26,25 @@ class MeanField:
         self.a_bar, self.b_bar = means or recursion.mean(frequencies)
 
     @functools.cached_property
+    def numerical_rank(self) -> int:
+        balanced, size = _equilibrate(self.a_bar)[0], len(self.a_bar)
+        if size > _LARGE and _reciprocal_condition(balanced) > 10 * size * _RANK_TOLERANCE:
+            return size
+        values = linalg.svdvals(balanced, overwrite_a=True)
+        return int((values > _RANK_TOLERANCE * values[0]).sum())
+
+    @functools.cached_property
     def subspace(self) -> Floats:
         """Orthonormal columns that span the directions in which θ moves."""
-        balanced, rows, _ = _equilibrate(self.a_bar)
-        values = linalg.svdvals(balanced)
-        rank = int((values > _RANK_TOLERANCE * values[0]).sum())
-        if rank == len(values):
+        if (rank := self.numerical_rank) == len(self.a_bar):
             return np.eye(rank)
+        balanced, rows, _ = _equilibrate(self.a_bar)
         left = linalg.svd(balanced)[0]
         if rank == 0 or self._moves_along(left[:, rank:], rows):
             raise UnstableError(
-                f"Ā has rank {rank} of {len(values)}, and updates move θ in a direction that "
+                f"Ā has rank {rank} of {len(rows)}, and updates move θ in a direction that "
                 "nothing pulls back, so there is no single θ*. If some features are nearly "
-                "dependent, drop or orthogonalise them; otherwise lower γ, or check A."
+                "dependent, centre, drop or orthogonalise them; otherwise lower γ, or check A."
             )
         return np.asarray(linalg.qr(left[:, :rank] * rows[:, None], mode="economic")[0])
 
@@ -54,7 +63,8 @@ class MeanField:
 
     @property
     def rank(self) -> int:
-        return int(self.subspace.shape[1])
+        full = self.numerical_rank == len(self.a_bar)
+        return self.numerical_rank if full else int(self.subspace.shape[1])
 
     @functools.cached_property
     def reduced(self) -> Floats:
@@ -68,20 +78,38 @@ class MeanField:
         """The eigenvalues of Ā on the subspace, by ascending real part."""
         return spectrum(self.reduced)
 
+    @functools.cached_property
+    def slowest(self) -> complex:
+        """The eigenvalue with the smallest real part."""
+        if self.rank == len(self.a_bar) > _LARGE and (root := self._perron_root()):
+            return 1 / root
+        return complex(self.eigenvalues[0])
+
+    def _perron_root(self) -> float | None:
+        """1/λ_min, if Ā has the signs of a tabular one, whose inverse has no negative entry."""
+        if (self.a_bar > 0).sum() > (np.diag(self.a_bar) > 0).sum():
+            return None
+        if not (totals := self.inverse.sum(axis=1)).min() > 0:
+            return None
+        try:
+            return float(abs(eigs(self.inverse, 1, v0=totals, maxiter=100)[0][0]))
+        except ArpackNoConvergence:
+            return None
+
     @property
     def lambda_min(self) -> float:
-        return float(self.eigenvalues[0].real)
+        return float(self.slowest.real)
 
     def require_stable(self) -> None:
         """Refuse a problem that breaks the paper's Assumption 3."""
-        if self.lambda_min > _RANK_TOLERANCE * abs(self.eigenvalues[0]):
+        if self.lambda_min > _RANK_TOLERANCE * abs(self.slowest):
             return
         every = np.sort_complex(np.append(self.eigenvalues, [0] * (len(self.a_bar) - self.rank)))
         listed = (f"{z:.4g}" if abs(z.imag) > 1e-9 * abs(z) else f"{z.real:.4g}" for z in every)
         raise UnstableError(
             "The problem is unstable: −Ā is not Hurwitz, so the iterates do not converge. Ā's "
             f"eigenvalues must have positive real parts, but are {some_of(listed, 8)}. "
-            "Off-policy, use the algorithm gtd2 or tdc, or a lower γ; with your own arrays, "
+            "Off-policy, use gtd2, tdc or emphatic-td, or a lower γ; with your own arrays, "
             "check the sign in θ ← θ − ε (A θ + b)."
         )
 
@@ -95,6 +123,8 @@ class MeanField:
     def fixed_point(self, theta0: Floats) -> Floats:
         """θ*. Only with dependent features does it depend on θ_0, whose excess never moves."""
         self.require_stable()
+        if self.rank == len(self.a_bar):
+            return self.solution()
         return self.solution(theta0 - self.subspace @ (self.subspace.T @ theta0))
 
     def solution(self, excess: Floats | None = None) -> Floats:
@@ -132,14 +162,25 @@ def _equilibrate(matrix: Floats) -> tuple[Floats, Floats, Floats]:
     """Rows and columns scaled to unit size, so that a rare state does not look like lost rank."""
     rows = np.abs(matrix).max(axis=1)
     rows[rows == 0] = 1
-    columns = np.abs(matrix / rows[:, None]).max(axis=0)
+    balanced = matrix / rows[:, None]
+    columns = np.abs(balanced).max(axis=0)
     columns[columns == 0] = 1
-    return matrix / rows[:, None] / columns, rows, columns
+    balanced /= columns
+    return balanced, rows, columns
+
+
+def _reciprocal_condition(matrix: Floats) -> float:
+    """An estimate in the 1-norm, which is within a factor of d of that by singular values."""
+    factors, _, singular = linalg.lapack.dgetrf(matrix)
+    return 0.0 if singular else float(linalg.lapack.dgecon(factors, linalg.norm(matrix, 1))[0])
 
 
 def _invert(matrix: Floats) -> Floats:
     balanced, rows, columns = _equilibrate(matrix)
     try:
-        return np.asarray(np.linalg.inv(balanced) / columns[:, None] / rows)
+        inverse = np.linalg.inv(balanced)
     except np.linalg.LinAlgError as error:
         raise UnstableError("Ā is singular even where θ moves, so θ drifts. Check A.") from error
+    inverse /= columns[:, None]
+    inverse /= rows
+    return np.asarray(inverse)

@@ -18,8 +18,10 @@ from rlclt.problems.evaluation import AlgorithmLike, Evaluation
 from rlclt.problems.mean_field import MeanField
 from rlclt.problems.nonlinear.function import Direction
 from rlclt.problems.nonlinear.recursion import SmoothRecursion
+from rlclt.problems.preconditioning import PreconditionerLike, preconditioned
 from rlclt.problems.quantities import Quantities
 from rlclt.problems.recursion import Recursion
+from rlclt.problems.time_scales import TwoScaleField, TwoScaleRecursion
 from rlclt.sources.chain import Chain
 
 SAMPLINGS = ("markov", "iid", "synchronous")
@@ -38,6 +40,7 @@ class Problem:
         sampling: "markov" walks the chain, and "iid" draws each transition afresh from π.
         algorithm: A spec such as "td-lambda:lam=0.9", or a plugin's instance.
         target: The policy that an off-policy algorithm evaluates, in any form that `policy` takes.
+        preconditioner: A fixed matrix gain G, for θ ← θ − ε G (A θ + b), such as "jacobi".
 
     >>> chain = Chain.from_matrix([[0.5, 0.5], [0.5, 0.5]], rewards=[1, 0])
     >>> problem = Problem(chain, gamma=0.5)
@@ -54,6 +57,7 @@ class Problem:
     """What a result records of the problem."""
     evaluation: Evaluation | None
     """What an algorithm plugin made the recursion from; None where it was given directly."""
+    preconditioner: Plugin | None = None
 
     def __init__(
         self,
@@ -64,9 +68,12 @@ class Problem:
         sampling: str = "markov",
         algorithm: AlgorithmLike = defaults.ALGORITHM,
         target: Any = None,
+        preconditioner: PreconditionerLike | None = None,
     ) -> None:
         _require_chain(chain, sampling)
         self._evaluate(chain, sampling, Evaluation.of(chain, gamma, features, algorithm, target))
+        if preconditioner is not None:
+            self._precondition(Plugin.resolve("preconditioner", preconditioner))
         if features is None and self.of_states:
             self.theta0 = self.parameters(chain.model.origin.defaults.get("theta0", 0), "theta0")
 
@@ -147,7 +154,8 @@ class Problem:
             algorithm: A spec such as "lstd", or a plugin's instance.
 
         Returns:
-            A new problem. One that does not discount leaves γ behind.
+            A new problem. One that does not discount leaves γ behind, and one that takes no
+            steps leaves the preconditioner.
 
         >>> chain = Chain.from_matrix([[0.5, 0.5], [0.5, 0.5]], rewards=[1, 0])
         >>> Problem(chain, gamma=0.5).with_algorithm("tdc").dimension
@@ -163,6 +171,8 @@ class Problem:
         problem = type(self).__new__(type(self))
         evaluation = Evaluation.of(self.chain, gamma, old.features, plugin, old.target)
         problem._evaluate(self.chain, self.sampling, evaluation)
+        if self.preconditioner is not None and not problem.recursion.own_steps:
+            problem._precondition(self.preconditioner)
         if self.of_states and problem.of_states:
             problem.theta0 = problem.parameters(self.theta0[: self._leading], "theta0")
         return problem
@@ -171,6 +181,10 @@ class Problem:
         _require_sampling(sampling, evaluation.algorithm)
         self._pose(chain, sampling, evaluation.recursion(chain, sampling), evaluation)
         self.settings |= evaluation.settings
+
+    def _precondition(self, plugin: Plugin) -> None:
+        self.recursion = preconditioned(self.recursion, self.chain, plugin)
+        self.preconditioner, self.settings["preconditioner"] = plugin, plugin.spec
 
     def _pose(
         self, chain: Chain, sampling: str, recursion: Recursion, evaluation: Evaluation | None
@@ -262,10 +276,13 @@ class Problem:
         """Each parameter's visits a step, or None if the recursion has no visit clock."""
         if self.recursion.visit_shares is not None:
             return self.recursion.visit_shares
-        return self.quantities.shares if self.theta_is_values else None
+        clocked = self.theta_is_values and self.preconditioner is None
+        return self.quantities.shares if clocked and not self.recursion.own_steps else None
 
     @functools.cached_property
     def mean_field(self) -> MeanField:
+        if isinstance(self.recursion, TwoScaleRecursion):
+            return TwoScaleField(self.recursion, self.chain.frequencies)
         return MeanField(self.recursion, self.chain.frequencies, self.recursion.mean_on(self.chain))
 
     def a(self, rows: Any = slice(None)) -> Floats:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,6 +15,8 @@ from rlclt.base.types import Floats, Ints, Matrix, Sparse
 from rlclt.chains.chain import FiniteChain
 from rlclt.chains.long_run import LongRun, long_run
 from rlclt.problems.quantities import Quantities
+
+_MANY_PARAMETERS = 1_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,22 @@ class Term:
         return cls(direction, weights, np.zeros(count) + offset)
 
 
+@dataclass(frozen=True)
+class InfiniteVariance:
+    """A trace whose square grows without bound in the mean, so that Γ does not exist."""
+
+    trace: str
+    radius: float
+    """The spectral radius of the transitions weighed by the squared decay. It is 1 or more."""
+
+    @property
+    def finding(self) -> str:
+        return (
+            f"the {self.trace} has infinite variance: on average a step multiplies its square by "
+            f"{self.radius:.3g}, which is not below 1"
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class Recursion:
     """A(e) and b(e) for every transition, and the readout that takes θ to values."""
@@ -55,9 +73,15 @@ class Recursion:
     """What the readout's rows stand for, where they are not the values of the task's states."""
     visit_shares: Floats | None = None
     """Each parameter's visits a step, for a visit clock over something other than the states."""
+    conserved: int = 0
+    """In how many directions θ may, by design, never move. Any more mean dependent features."""
+    infinite_variance: InfiniteVariance | None = None
+    """What `placed_on` found."""
 
     plain: ClassVar[bool] = True
     """Whether A(e) and b(e) are the whole update. A subclass with a trace or a max is not."""
+    own_steps: ClassVar[bool] = False
+    """Whether it takes no schedule and no averaging, and its last iterate has the limit Γ."""
 
     def __post_init__(self) -> None:
         limits.require_within(self.dimension, limits.MAX_FEATURES, "parameters", "Use fewer.")
@@ -83,6 +107,10 @@ class Recursion:
         )
         identity = sparse.eye_array(dimension, format="csr")
         return cls(identity, terms, identity, float(np.linalg.norm(a, 2, axis=(1, 2)).max()))
+
+    def shared_fields(self) -> dict[str, Any]:
+        """What every recursion has, for building one of a subclass from this one."""
+        return {field.name: getattr(self, field.name) for field in fields(Recursion)}
 
     def __len__(self) -> int:
         return len(self.terms[0].direction)
@@ -130,7 +158,15 @@ class Recursion:
 
     def noise_on(self, chain: FiniteChain, theta: Floats, iid: bool) -> LongRun:
         """Σ∞, the long-run covariance of the direction at θ* = `theta`."""
-        return long_run(chain, self.at(theta), iid=iid)
+        noise = self.at(theta)
+        if self.dimension > _MANY_PARAMETERS and sparse.issparse(self.basis):
+            # Tabular noise has mean zero in each state, so no dense table by state is needed.
+            rows = noise[:]
+            if abs(chain.given_state @ rows).max() <= 1e-10 * abs(rows).max():
+                sigma = dense(rows.T @ (sparse.diags_array(chain.frequencies) @ rows))
+                poisson = np.broadcast_to(0.0, (len(chain), self.dimension))
+                return LongRun(np.zeros(self.dimension), poisson, sigma)
+        return long_run(chain, noise, iid=iid)
 
     def linear_from(self, steps_at: Callable[[Floats], Floats]) -> float:
         """The n from which θ is near enough to θ* for the terms to describe the update."""

@@ -1,0 +1,50 @@
+"""The steps of an algorithm that scales them itself, as LSTD and Zap do."""
+
+import warnings
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rlclt.base.errors import RlcltError
+from rlclt.base.types import Floats
+from rlclt.hooks import defaults
+from rlclt.hooks.plugin import Plugin
+from rlclt.problems.choices import AveragingLike
+from rlclt.problems.steps.base import Request, Stepper, Steps
+from rlclt.problems.steps.resolving import ScheduleLike, request_of
+from rlclt.problems.steps.trends import Trend
+
+_LAST = "last"
+
+
+class OwnSteps(Steps):
+    """1/(k + 1), times an inverse of Ā that each replicate estimates."""
+
+    @classmethod
+    def claims(cls, request: Request) -> bool:
+        return False  # the algorithm asks for these, not the schedule
+
+    def stepper(self, replicates: int, dimension: int) -> Stepper:
+        raise RlcltError("These steps belong to their algorithm, and cannot be taken without it.")
+
+    def sizes(self, k: ArrayLike) -> Floats:
+        return 1 / (1 + np.asarray(k, dtype=np.float64))
+
+    def trend(self, horizon: int) -> Trend:
+        return Trend(1.0)
+
+    @property
+    def spec(self) -> str:
+        return defaults.SCHEDULE
+
+
+def own_steps(schedule: ScheduleLike, averaging: AveragingLike) -> tuple[Steps, Plugin]:
+    """The steps and the scheme of such an algorithm, with a warning if others were asked for."""
+    default, asked = request_of(defaults.SCHEDULE), request_of(schedule)
+    scheme = Plugin.resolve("averaging", averaging)
+    if asked != default or scheme.name not in (defaults.AVERAGING, _LAST):
+        warnings.warn(
+            "This algorithm needs no schedule and no averaging, so those given have no effect.",
+            stacklevel=4,
+        )
+    return OwnSteps(default.plugin), Plugin.resolve("averaging", _LAST)

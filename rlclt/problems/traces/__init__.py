@@ -1,0 +1,1 @@
+"""Recursions that carry something from one transition to the next, and their exact moments."""
