@@ -96,7 +96,7 @@ class WindowRecursion(Carried):
         given, squared = edges.given(), edges.carrying(decay**2).matrix
 
         def kept(left: int) -> Floats:
-            """The later covariance of a new credit's surprises with those of one that has `left`."""
+            """The covariance of a new credit's later surprises with those of an older one."""
             total, younger_by = np.zeros(edges.nodes), self.length - 1 - left
             for steps in range(1, left + 1):
                 total = given @ (surprises[steps] * surprises[steps + younger_by]) + squared @ total
