@@ -10,6 +10,7 @@ from rlclt.base.errors import RlcltError, unknown_name
 from rlclt.base.linalg import dense
 from rlclt.base.types import Floats
 from rlclt.distances.measuring import distance
+from rlclt.exact.values import true_values
 from rlclt.hooks.plugin import Plugin
 from rlclt.logs.log import Log
 from rlclt.logs.model import Model
@@ -24,13 +25,18 @@ _STEPS = 5_000
 
 
 def check_plugin(kind: str, plugin: Any) -> list[str]:
-    """Raise a `PluginError` that names the plugin if it breaks its contract; else return remarks.
+    """Try a plugin on a small problem, and raise a `PluginError` if it breaks its contract.
 
-    `kind` is schedule, averaging, metric, features, algorithm or interval, and `plugin` is a
-    spec or an object.
+    Args:
+        kind: schedule, averaging, metric, features, algorithm, preconditioner or interval.
+        plugin: A spec, or an instance.
 
-    >>> check_plugin("schedule", "polynomial:delta=0.75")
-    ["It appears to meet the CLT's conditions: its steps fall as k^−0.75."]
+    Returns:
+        Remarks on what is allowed but worth knowing.
+
+    Example:
+        >>> check_plugin("schedule", "polynomial:delta=0.75")
+        ["It appears to meet the CLT's conditions: its steps fall as k^−0.75."]
     """
     if kind not in _CHECKS:
         raise unknown_name("kind of plugin", kind, _CHECKS)
@@ -145,14 +151,32 @@ def _features(plugin: Plugin) -> list[str]:
     return []
 
 
+def _task_with_actions() -> Chain:
+    """A random task that never ends, with two actions, which every kind of algorithm can run on."""
+    rng = np.random.default_rng(0)
+    chances, rewards = rng.dirichlet(np.ones(6), (6, 2)), rng.normal(size=(6, 2))
+    return Chain.from_matrix(chances, rewards, policy="uniform")
+
+
 def _algorithm(plugin: Plugin) -> list[str]:
-    _repeatable(plugin, lambda: _problem(algorithm=plugin).a())
-    problem = _problem(algorithm=plugin)
+    def posed() -> Problem:
+        gamma = 0.8 if getattr(plugin.instance, "discounted", True) else None
+        return Problem(_task_with_actions(), gamma, algorithm=plugin)
+
+    _repeatable(plugin, lambda: posed().mean_field.a_bar)
+    problem = posed()
     values = problem.recursion.readout @ problem.mean_field.fixed_point(problem.theta0)
-    if not (problem.recursion.gain > 0 and np.shape(values) == (len(problem.chain),)):
+    if not (problem.recursion.gain > 0 and np.shape(values) == np.shape(problem.labels)):
         raise plugin.fault("must give a gain above 0, and a readout with one row a state")
-    exact = np.allclose(values, _problem().mean_field.solution())
+    truth = true_values(problem)
+    exact = truth is None or np.allclose(values, truth)
     return [] if exact else ["With tabular features, its fixed point is not the policy's values."]
+
+
+def _preconditioner(plugin: Plugin) -> list[str]:
+    _repeatable(plugin, lambda: _problem(preconditioner=plugin).mean_field.a_bar)
+    _problem(preconditioner=plugin).mean_field.require_stable()
+    return []
 
 
 def _interval(plugin: Plugin) -> list[str]:
@@ -171,6 +195,7 @@ _CHECKS: dict[str, Callable[[Plugin], list[str]]] = {
     "metric": _metric,
     "features": _features,
     "algorithm": _algorithm,
+    "preconditioner": _preconditioner,
     "interval": _interval,
     "estimator": check_estimator,
 }

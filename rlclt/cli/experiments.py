@@ -30,6 +30,7 @@ _PROBLEM_KEYS = (
     "sampling",
     "algorithm",
     "target",
+    "preconditioner",
     "samples",
     "bins",
     "time_limit",

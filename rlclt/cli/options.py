@@ -67,11 +67,12 @@ problem = together(
         "--algorithm",
         default=defaults.ALGORITHM,
         metavar="SPEC",
-        help="td0 (default), off-policy-td0, gtd2 or tdc.",
+        help="td0 (default), td-lambda:lam=0.9, lstd, tdc, …; `rlclt plugins` lists them.",
     ),
     click.option(
         "--target", metavar="SPEC|FILE", help="The policy that an off-policy algorithm evaluates."
     ),
+    click.option("--preconditioner", metavar="SPEC", help="A fixed matrix gain, such as jacobi."),
     click.option("--samples", type=Count(), help="Estimate the chain from this many real steps."),
     click.option("--bins", type=Count(), help="Bins on each continuous axis of a sampled chain."),
     click.option(

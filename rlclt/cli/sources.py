@@ -32,7 +32,7 @@ def problem_of(options: dict[str, Any]) -> Problem:
     if is_file and is_numpy(source) and "recursion/a" in (arrays := read_arrays(source)):
         recursion = Recursion.from_arrays(arrays["recursion/a"], arrays["recursion/b"])
         return Problem.from_recursion(chain, recursion, sampling=options["sampling"])
-    chosen = {name: options[name] for name in ("sampling", "algorithm", "target")}
+    chosen = {name: options[name] for name in ("sampling", "algorithm", "target", "preconditioner")}
     return Problem(chain, options["gamma"], options["features"], **chosen)
 
 

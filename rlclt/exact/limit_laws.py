@@ -109,6 +109,8 @@ class Reference:
     """The c of steps c/k."""
     least_gain: float = math.nan
     """The c above which steps c/k converge at the rate √n."""
+    stretch: Floats | None = None
+    """(checkpoints, d) factors on `scale`, for parameters outside the readout, as GTD2's w is."""
 
     @property
     def depends_on_steps(self) -> bool:

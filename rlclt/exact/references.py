@@ -15,6 +15,7 @@ from rlclt.exact.constant_steps import settled
 from rlclt.exact.control.ties import limit_under_ties
 from rlclt.exact.limit_laws import LimitKind, Reason, Reference
 from rlclt.exact.march import MomentsDiverge
+from rlclt.exact.method_limits import method_limit
 from rlclt.problems.mean_field import spectrum
 from rlclt.problems.plan import Plan
 from rlclt.problems.problem import Problem
@@ -26,7 +27,7 @@ __all__ = ["LimitKind", "Reason", "Reference", "averaged_reference", "reference_
 OwnLimit = Callable[[Problem, Plan, Limit, Reference], Reference | None]
 """Gets what `averaged_reference` gives, and returns None for a plan that is not its own."""
 
-OWN_LIMITS: tuple[OwnLimit, ...] = (limit_under_ties,)
+OWN_LIMITS: tuple[OwnLimit, ...] = (limit_under_ties, method_limit)
 """Limits of algorithms and steps that the table for one scalar step does not cover."""
 
 

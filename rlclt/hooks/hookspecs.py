@@ -39,6 +39,10 @@ class Hooks:
         """Linear recursions for policy evaluation."""
 
     @hookspec
+    def rlclt_preconditioners(self) -> Factories | None:
+        """Fixed matrix gains."""
+
+    @hookspec
     def rlclt_intervals(self) -> Factories | None:
         """Confidence intervals from one log."""
 
@@ -61,6 +65,7 @@ KINDS = {
     "metric": Kind(("rlclt_metrics",), ("distance",)),
     "features": Kind(("rlclt_features",), ("encode",)),
     "algorithm": Kind(("rlclt_algorithms",), ("recursion",)),
+    "preconditioner": Kind(("rlclt_preconditioners",), ("matrix",)),
     "interval": Kind(("rlclt_intervals",), ("spread",)),
     "estimator": Kind(("rlclt_estimators",), ("estimate",)),
 }

@@ -69,7 +69,7 @@ class Spec:
     def parse(cls, text: str) -> "Spec":
         name, _, rest = text.partition(":")
         options: dict[str, Any] = {}
-        for option in _SEPARATOR.split(rest) if rest.strip() else []:
+        for option in _options_in(rest):
             key, equals, value = option.partition("=")
             key = key.strip().replace("-", "_")
             if not (key and equals and value.strip()):
@@ -98,6 +98,19 @@ class Spec:
             if parameter.default is parameter.empty and not variadic and key not in options:
                 raise RlcltError(f"{self.name} needs {key}. Write it as {self.name}:{key}=VALUE.")
         return factory(**options)
+
+
+def _options_in(text: str) -> list[str]:
+    """Each key=value. A value that is a spec with options of its own takes all that follow.
+
+    >>> _options_in("ratio=2,fast=polynomial:delta=0.6,scale=1")
+    ['ratio=2', 'fast=polynomial:delta=0.6,scale=1']
+    """
+    options = _SEPARATOR.split(text) if text.strip() else []
+    for place, option in enumerate(options):
+        if re.match(r"[^=]+=\s*[\w-]{2,}\s*:\s*[\w-]+\s*=", option):
+            return [*options[:place], ",".join(options[place:])]
+    return options
 
 
 def _written(value: Any) -> str:

@@ -38,8 +38,9 @@ def factors_of(recursion: Recursion, vectors: bool = True) -> Factors:
         values[:, 0, : v.shape[1]], values[:, 1, : u.shape[1]] = v.toarray(), u.toarray()
         return Factors(np.zeros(0, np.uint32), values.ravel(), offset, width, width)
     limits.require_memory(len(offset) * (reads + writes), "The features by transition", remedy)
-    columns, values = zip(_filled(v, reads), _filled(u, writes), strict=True)
-    return Factors(np.hstack(columns).ravel(), np.hstack(values).ravel(), offset, reads, writes)
+    both = zip(_filled(v, reads), _filled(u, writes), strict=True)
+    columns, values = (np.hstack(halves).ravel() for halves in both)
+    return Factors(columns, values, offset, reads, writes)
 
 
 def _filled(rows: Sparse, length: int) -> tuple[Array, Floats]:

@@ -19,7 +19,7 @@ from rlclt.kernels.windows import Window
 
 Tables = DenseTrace | SparseTrace | Window | Blocks
 
-_UPDATES = {
+_UPDATES: dict[type, Any] = {
     DenseTrace: traces.update_dense,
     SparseTrace: traces.update_sparse,
     Window: windows.update_window,
@@ -81,7 +81,7 @@ def _update(tables: Any, row: int, state: Floats, memory: Floats, step: Step) ->
 
 @overload(_update, strict=False, jit_options={"forceinline": True, "_nrt": False})  # type: ignore[untyped-decorator]
 def _choose_update(tables: Any, row: Any, state: Any, memory: Any, step: Any) -> Any:
-    return _UPDATES[tables.instance_class].py_func  # type: ignore[attr-defined]
+    return _UPDATES[tables.instance_class].py_func
 
 
 @inlined

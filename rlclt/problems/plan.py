@@ -19,9 +19,12 @@ from rlclt.problems.choices import AveragingLike, CheckpointsLike, StartLike
 from rlclt.problems.mean_field import spectrum
 from rlclt.problems.problem import Problem
 from rlclt.problems.steps.base import Clock, Steps
+from rlclt.problems.steps.blocks import BlockSteps
+from rlclt.problems.steps.own import own_steps
 from rlclt.problems.steps.resolving import ScheduleLike, resolve_steps
 from rlclt.problems.steps.trends import Trend
 from rlclt.problems.sums import long_sum
+from rlclt.problems.time_scales import TwoScaleRecursion
 from rlclt.sources.chain import Chain
 
 
@@ -52,12 +55,17 @@ class Plan:
             raise RlcltError("This needs a Problem. Make one with Problem(chain, gamma=...).")
         points = as_checkpoints(checkpoints)
         facts = functools.partial(facts_of, problem, int(points[-1]))
-        steps = resolve_steps(schedule, facts)
-        if steps.clock is Clock.VISITS and visit_shares(problem) is None:
+        if problem.recursion.own_steps:
+            steps, averaging = own_steps(schedule, averaging)
+        else:
+            steps = resolve_steps(schedule, facts)
+        if steps.clock is Clock.VISITS and problem.visit_shares is None:
             raise RlcltError(
                 "The visit clock needs tabular TD(0): with shared parameters it would reweigh "
                 "the states and move θ*. Leave out clock=visits."
             )
+        if isinstance(problem.recursion, TwoScaleRecursion):
+            steps = BlockSteps.around(steps, problem.recursion, facts, int(points[-1]))
         return cls(
             steps,
             Plugin.resolve("averaging", averaging).bound(lambda: facts(steps.clock)),
@@ -138,23 +146,11 @@ def as_checkpoints(checkpoints: Any) -> Ints:
     return np.array(points, dtype=np.int64)
 
 
-def visit_shares(problem: Problem) -> Floats | None:
-    """The share of steps that update each parameter, or None if there is no visit clock.
-
-    A recursion whose parameters are not the states gives its own, as `visit_shares`.
-    """
-    own: Floats | None = getattr(problem.recursion, "visit_shares", None)
-    if own is not None:
-        return own
-    by_state = problem.theta_is_values and problem.recursion.plain
-    return problem.chain.observed.stationary if by_state else None
-
-
 def facts_of(problem: Problem, horizon: int, clock: Clock) -> Facts:
     field = problem.mean_field
     field.require_stable()
     slowest = field.lambda_min
-    if clock is Clock.VISITS and (shares := visit_shares(problem)) is not None:
+    if clock is Clock.VISITS and (shares := problem.visit_shares) is not None:
         slowest = float(spectrum(field.a_bar / shares[:, None])[0].real)
     return Facts(slowest, problem.recursion.gain, horizon, problem.gamma)
 

@@ -7,9 +7,8 @@ import numpy as np
 
 from rlclt.base.progress import Advance
 from rlclt.base.types import Floats
-from rlclt.kernels.engine import Iterates
 from rlclt.kernels.walks import Walkers
-from rlclt.montecarlo.averages import Averages
+from rlclt.montecarlo.averages import Accumulators, Averages
 from rlclt.problems.plan import Plan
 
 # About a tenth of a second of work between looks at Ctrl-C.
@@ -36,12 +35,16 @@ class Engine(Protocol):
 def averaged_run(
     plan: Plan,
     walkers: Walkers,
-    iterates: Iterates,
+    iterates: Accumulators,
     move: Callable[[Floats], None],
     cost: float,
     advance: Advance,
+    complete: Callable[[Floats], Floats] = np.asarray,
 ) -> Floats:
-    """`move` takes one step for each row of (steps, accumulators) running weights."""
+    """`move` takes one step for each row of (steps, accumulators) running weights.
+
+    `complete` turns a mix of the slots into an estimate, where they hold only part of θ.
+    """
     averages, count, dimension = Averages(plan, iterates), walkers.count, len(plan.theta0)
     estimates = np.empty((len(plan.checkpoints), count, dimension))
     for index, n in enumerate(plan.checkpoints.tolist()):
@@ -50,7 +53,7 @@ def averaged_run(
             steps = min(block_length(work), n - walkers.step)
             move(averages.running_weights(walkers.step, walkers.step + steps))
             advance(count * steps)
-        estimates[index] = averages.take()[:count, :dimension]
+        estimates[index] = complete(averages.take())[:count, :dimension]
     return estimates
 
 

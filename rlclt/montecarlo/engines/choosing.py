@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from rlclt.base.errors import RlcltError
+from rlclt.montecarlo.engines import least_squares, traces
 from rlclt.montecarlo.engines.base import Engine
 from rlclt.montecarlo.engines.batched import Batched
 from rlclt.montecarlo.engines.compiled import Compiled
@@ -14,6 +15,12 @@ from rlclt.problems.problem import Problem
 ENGINES: tuple[Callable[[Problem, Plan], Engine | None], ...] = (
     control_engine,
     function_engine,
+    least_squares.Counting.of,
+    least_squares.Summing.of,
+    least_squares.Zap.of,
+    traces.of_trace,
+    traces.of_window,
+    traces.of_two_scales,
     Compiled.of,
     Batched.of,
 )

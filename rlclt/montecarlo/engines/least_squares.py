@@ -174,7 +174,8 @@ class Zap:
 
     def steps(self, k: Ints) -> Floats:
         """For each k: what multiplies Â over its step, the ridge to add, and θ's step over Â's."""
-        now, before = k + 1.0, np.maximum(k, 1.0)
+        now = k.astype(np.float64) + 1
+        before = np.maximum(now - 1, 1)
         kept = np.where(k > 0, (now**self.rho - 1) / before**self.rho, 1.0)
         topped_up = self._halvings(now) > self._halvings(before)
         return np.column_stack([kept, topped_up * self.ridge / 2, now ** (self.rho - 1)])

@@ -61,7 +61,7 @@ class Solver:
         if not np.abs(correction).max() <= 1e-3 * np.abs(move).max() < np.inf:
             # No θ fits yet, as with γ = 1 before an episode ends. A ridge of one step picks one.
             move = _ridged_inverse(a, np.full(len(target), self.gain))(target)
-        return theta0 + (move if self.subspace is None else self.subspace @ move)
+        return np.asarray(theta0 + (move if self.subspace is None else self.subspace @ move))
 
 
 def _ridged_inverse(a: Matrix, ridge: Floats) -> Callable[[Floats], Any]:

@@ -2,12 +2,11 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from rlclt.base.progress import Advance
-from rlclt.base.types import Floats
+from rlclt.base.types import Floats, Ints
 from rlclt.kernels import remembering
 from rlclt.kernels import tables as layouts
 from rlclt.kernels.blocks import Blocks
@@ -47,12 +46,10 @@ class Remembering:
         return averaged_run(plan, walkers, iterates, move, self.cost, advance, iterates.completed)
 
 
-def _sizes_by_block(plan: Plan, k: Any) -> Floats:
-    if isinstance(plan.steps, BlockSteps):
-        return np.column_stack([plan.steps.slow.sizes(k), plan.steps.fast.sizes(k)])
+def _sizes_by_block(plan: Plan, k: Ints) -> Floats:
     if plan.steps.clock is Clock.VISITS:  # the kernel looks each step up
         return np.ones((len(k), 1))
-    return plan.step_sizes(k)[:, None]
+    return plan.steps.block_sizes(k)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ action. That fixes Ā, Σ∞ and Γ. The engines run the real update, with its m
 
 import functools
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -42,7 +42,7 @@ class ActionValues(Recursion):
     """How many tables θ is the mean of. A step updates one of them."""
 
     @classmethod
-    def _of(cls, task: Task, pairs: Pairs, policy: Floats, **own: object) -> Self:
+    def _of(cls, task: Task, pairs: Pairs, policy: Floats, **own: Any) -> Self:
         assert task.chain is not None
         table, count, synchronous = task.transitions, len(pairs), task.sampling == "synchronous"
         identity = sparse.eye_array(count, format="csr")

@@ -70,6 +70,13 @@ class BlockSteps(Steps):
     def sizes(self, k: ArrayLike) -> Floats:
         return self.slow.sizes(k)
 
+    def blocks(self, dimension: int) -> Floats:
+        is_slow = np.arange(dimension) < self.split
+        return np.array([is_slow, ~is_slow], dtype=np.float64)
+
+    def block_sizes(self, k: ArrayLike) -> Floats:
+        return np.column_stack([self.slow.sizes(k), self.fast.sizes(k)])
+
     def samples(self, k: Floats) -> Floats:
         named = np.frombuffer(self.fast.spec.encode(), np.uint8)
         return np.concatenate([self.slow.samples(k), self.fast.samples(k), named])

@@ -26,6 +26,8 @@ def stored_problem(problem: Problem) -> tuple[dict[str, Array], dict[str, Any]]:
     options |= {"gamma": problem.gamma, "features": features}
     if problem.settings["algorithm"] != defaults.ALGORITHM:
         options["algorithm"] = problem.settings["algorithm"]
+    if problem.preconditioner is not None:
+        options["preconditioner"] = problem.preconditioner.spec
     if problem.target is not None:
         arrays["policy"], options["target"] = problem.target, ARRAYS
     return arrays, options
@@ -65,7 +67,7 @@ def experiment_of(
 ) -> tuple[dict[str, Array], dict[str, Any], list[str]]:
     """The arrays to store, the experiment, and a notice for what a file cannot hold."""
     arrays, own = stored_problem(problem)
-    used = (*plugins, problem.algorithm, problem.feature_plugin)
+    used = (*plugins, problem.algorithm, problem.feature_plugin, problem.preconditioner)
     experiment = {"command": command, **own, **options, **plugin_files(*used)}
     return arrays, experiment, unnamed_notices(*used)
 
