@@ -39,6 +39,10 @@ class FiniteChain:
         self.start = walk.start
         """Where an episode begins, and where the walk goes on after a terminated transition."""
         self.notices = model.origin.notices + part.notices + walk.notices
+        if (own := model.origin.defaults.get("time_limit")) and not model.time_limit:
+            self.notices += (
+                f"The time limit of {own:,} steps is not part of the chain; --time-limit adds it.",
+            )
         self.closed_classes = part.classes
         """The observations of each set of states that the walk can enter and never leave."""
         self._seen = (part.kept, walk.observed_transitions, part.start, walk.observed_state)

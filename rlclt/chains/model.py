@@ -23,7 +23,7 @@ class Origin:
     """Plain values that a result records, such as the policy and the environment's arguments."""
     notices: tuple[str, ...] = ()
     defaults: Mapping[str, Any] = field(default_factory=dict)
-    """A benchmark's own `gamma`, `features`, `theta0`, `policy` and `target`."""
+    """A benchmark's own `gamma`, `features`, `theta0`, `policy`, `target` and `time_limit`."""
     grid: tuple[int, int] | None = None
     """The map's rows and columns, where observation i is cell i in reading order."""
     first_action: int = 0

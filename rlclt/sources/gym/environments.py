@@ -115,9 +115,8 @@ def model_of(
         return model.noting(notice).limited_to(own_limit)
     if own_limit is None:
         return model
-    return model.noting(
-        f"The time limit of {own_limit:,} steps is not part of the chain; --time-limit adds it."
-    )
+    own = {**model.origin.defaults, "time_limit": own_limit}
+    return dataclasses.replace(model, origin=dataclasses.replace(model.origin, defaults=own))
 
 
 def _time_limit(env: Env) -> int | None:
