@@ -5,6 +5,7 @@ One bad state is enough to fail that test, so it needs no correction for the num
 Failing needs evidence too: some state lies outside 93% to 97%, allowing for how many were tried.
 """
 
+import functools
 import math
 from dataclasses import dataclass
 from enum import StrEnum
@@ -111,6 +112,7 @@ def _shown_outside(low: Floats, high: Floats) -> Bools:
     return (high < LEVEL - TOLERANCE) | (low > LEVEL + TOLERANCE)
 
 
+@functools.cache
 def replicates_to_certify(states: int) -> int:
     """How many replicates pass honest intervals 19 times in 20.
 
@@ -129,6 +131,7 @@ def replicates_to_certify(states: int) -> int:
     return next(count for count in _COUNTS if states * chance_to_miss(count) <= 1 - _POWER)
 
 
+@functools.cache
 def replicates_to_settle(states: int) -> int:
     """How many replicates leave no coverage undecided.
 

@@ -51,7 +51,7 @@ def test_gymnasium_knows_the_benchmarks(first):
 
 def test_compare(cli):
     np.savez("chain.npz", P=three_states().chain.matrix().toarray(), rewards=[1, 0, -2])
-    runs = rlclt.simulate(three_states("tabular"), [200_000], 1_000).estimates
+    runs = rlclt.simulate(three_states("tabular"), [200_000], 4_000).estimates
     np.savez("runs.npz", estimates=runs, checkpoints=[200_000])
     found = cli("compare chain.npz runs.npz --gamma 0.5 --json").json
     assert found["verdict"]["status"] == "calibrated"

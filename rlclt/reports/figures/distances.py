@@ -49,7 +49,7 @@ def _claim(ax: Axes, to_limit: bool, unit: Unit) -> None:
 
 
 def _label_axes(ax: Axes, to_limit: bool, unit: Unit, name: str = "distance") -> None:
-    style.against_n(ax, _TITLES[to_limit], f"{for_figure(name)}, in {unit.label}")
+    style.against_n(ax, _TITLES[to_limit], f"{for_figure(name)},\nin {unit.label}")
 
 
 def near_forecast(result: "MeasuredResult", values: Floats) -> tuple[Ints, Floats]:

@@ -1,6 +1,7 @@
 """The main job on estimates that the user's own code made."""
 
 import dataclasses
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,10 +18,11 @@ from rlclt.hooks import defaults
 from rlclt.montecarlo.simulation import Sample, divergence_bound
 from rlclt.montecarlo.stores import InMemory
 from rlclt.problems.choices import AveragingLike, CheckpointsLike, MetricsLike, StartLike
-from rlclt.problems.plan import Plan
+from rlclt.problems.plan import Plan, start_distribution
 from rlclt.problems.problem import Problem
 from rlclt.problems.steps.resolving import ScheduleLike
-from rlclt.studies.run.cross_check import cross_check
+from rlclt.sources.chain import Chain
+from rlclt.studies.run.cross_check import CrossCheck, cross_check
 from rlclt.studies.run.design import Design, Runs, moved_limit
 from rlclt.studies.run.findings import measure
 from rlclt.studies.run.presenting import result_of
@@ -72,28 +74,58 @@ def compare(
     steps = defaults.SCHEDULE if schedule is None else schedule
     plan = Plan.resolve(problem, checkpoints, steps, averaging, theta0, start)
     runs = _as_runs(problem, estimates, len(plan.checkpoints))
+    key = as_seed(seed)
+    sample = Sample(plan, key, InMemory(runs), divergence_bound(problem, plan.theta0))
+    check = None
+    if schedule is not None:
+        problem, sample, check = _checked(problem, sample)
     found = asymptotics.limit(problem, plan.theta0)
     if limit is None:
-        reference = _reference(problem, plan, found, steps_known=schedule is not None)
+        reference = _reference(problem, sample.plan, found, steps_known=schedule is not None)
     else:
         found = _given_limit(problem, found, limit)
         reference = Reference(np.sqrt(plan.checkpoints), found.covariance, LimitKind.GIVEN)
+        bound = max(sample.bound, 1e6 * float(np.abs(found.theta_star).max()))
+        sample = dataclasses.replace(sample, bound=bound)
     design = Design(
         problem,
-        plan,
+        sample.plan,
         found,
         reference,
         resolve_metrics(metrics, problem.dimension),
-        as_seed(seed),
-        runs.shape[1],
+        key,
+        sample.replicates,
         Runs.OWN,
         forecast=schedule is not None,
         steps_known=schedule is not None,
     )
-    bound = max(divergence_bound(problem, plan.theta0), 1e6 * np.abs(found.theta_star).max())
-    sample = Sample(plan, design.seed, InMemory(runs), bound)
-    check = cross_check(problem, sample) if design.steps_known else None
     return result_of(measure(design, sample), check)
+
+
+def _checked(problem: Problem, sample: Sample) -> tuple[Problem, Sample, CrossCheck | None]:
+    """The cross-check, and the problem that the runs are of.
+
+    Code that steps the real environment restarts at its time limit, which the chain may lack. So
+    runs that disagree are tried on the chain with the limit before a bug is suspected.
+    """
+    check, model = cross_check(problem, sample), problem.chain.model
+    steps = model.origin.defaults.get("time_limit")
+    if check is None or check.agrees or not steps or model.time_limit or not problem.algorithm:
+        return problem, sample, check
+    with suppress(RlcltError):  # the limit may make the chain too large, or rule out the start
+        limited = Problem(
+            Chain(model.limited_to(steps)),
+            problem.gamma,
+            problem.feature_plugin or problem.features,
+            sampling=problem.sampling,
+            algorithm=problem.algorithm,
+            target=problem.target,
+        )
+        start = start_distribution(limited.chain, sample.plan.start_choice)
+        moved = dataclasses.replace(sample, plan=dataclasses.replace(sample.plan, start=start))
+        if (again := cross_check(limited, moved)) and again.agrees:
+            return limited, moved, dataclasses.replace(again, needs_time_limit=True)
+    return problem, sample, check
 
 
 def _as_runs(problem: Problem, estimates: ArrayLike, checkpoints: int) -> Floats:

@@ -101,7 +101,7 @@ def _verdict(
             said = "The limit's intervals hold for TD's own limit, but say nothing of this error."
         return Verdict(Status.MISSPECIFIED, f"{described.misspecification} {said}{caveat}")
     if check is not None:
-        checked = wording.about_cross_check(check, design.plan.horizon, None)
+        checked = wording.about_cross_check(check, design)
         if not check.agrees:
             return Verdict(Status.BIASED, checked + caveat)
         said += f" {checked}"

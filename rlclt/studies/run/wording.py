@@ -1,5 +1,6 @@
 """A diagnosis in plain words, with what to change. Every number in them is one of its values."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -7,15 +8,18 @@ import numpy as np
 from rlclt.base import text
 from rlclt.base.normal import LEVEL
 from rlclt.distances.calibration import TOLERANCE, replicates_to_certify
+from rlclt.distances.units import Unit
 from rlclt.exact.references import LimitKind, Reason
 from rlclt.problems.steps.base import Clock
 from rlclt.studies.control.wording import about_roots
 from rlclt.studies.run.cross_check import CrossCheck
-from rlclt.studies.run.design import Runs
+from rlclt.studies.run.design import Design, Runs
 from rlclt.studies.run.diagnosis import Cause, Diagnosis, WorstState
 from rlclt.studies.run.findings import Findings
 from rlclt.studies.run.remedies import SHRINK_THE_STEPS
 
+# A bias of this many deviations takes a coverage of 95% below 93%.
+_NOTABLE_GAP = 0.42
 _SOURCES_OF_BIAS = {
     Cause.START: "The bias comes mostly from θ_0, which has not been forgotten yet.",
     Cause.LARGE_STEPS: "The bias comes mostly from steps that are still too large, not from θ_0.",
@@ -100,8 +104,21 @@ def _calibrated(findings: Findings, _: Diagnosis) -> list[str]:
         f"coverage is {low if low == high else f'from {low} to {high}'}, and each is shown to lie "
         "within 91% to 99%.",
         f"That leaves out {noiseless:,} with no noise in the limit." if noiseless else "",
+        _joint_gap(findings),
         forecast.prediction.sentence() if forecast and forecast.steps_needed else "",
     ]
+
+
+def _joint_gap(findings: Findings) -> str:
+    """Each state's interval can hold long before that of a difference between states does."""
+    curves = findings.comparison.curves.values()
+    last = next((curve.distances[-1] for curve in curves if curve.unit is Unit.DEVIATIONS), None)
+    if last is None or last.low < _NOTABLE_GAP or findings.design.problem.dimension == 1:
+        return ""
+    return (
+        "That is for one state at a time: some combination of them is still "
+        f"{text.short(last.value)} standard deviations from its limit."
+    )
 
 
 def _inconclusive(findings: Findings, diagnosis: Diagnosis) -> list[str]:
@@ -115,7 +132,7 @@ def _inconclusive(findings: Findings, diagnosis: Diagnosis) -> list[str]:
         f"{_at(findings)}: the coverage of {worst.name} is {_percent(findings, worst.coverage)}, "
         f"and could be anything from {worst.low:.1%} to {worst.high:.1%}.",
         f"{diagnosis.replicates_needed:,} replicates would settle it"
-        + (f", and {enough:,} would do for intervals that are honest." if count < enough else "."),
+        + (f", and {enough:,} would do if every coverage is 95%." if count < enough else "."),
         _expectation(worst) if doubtful else "",
         _by_forecast(findings, diagnosis),
     ]
@@ -136,13 +153,12 @@ def _stalled(findings: Findings, diagnosis: Diagnosis) -> list[str]:
 def _not_yet(findings: Findings, diagnosis: Diagnosis) -> list[str]:
     worst = diagnosis.worst
     assert worst is not None
+    source, judged = _SOURCES_OF_BIAS.get(diagnosis.cause, ""), ""
     if diagnosis.by_forecast:
-        found = f"{_measured(findings, worst)} That alone would pass. {_expectation(worst)}"
-    else:
-        found = f"{_measured(findings, worst)} So that interval is too {_width(worst.coverage)}."
-    if diagnosis.cause in _SOURCES_OF_BIAS and not diagnosis.by_forecast and worst.coverage < LEVEL:
-        found = _measured(findings, worst)
-    return [found, _SOURCES_OF_BIAS.get(diagnosis.cause, ""), _remedy(findings, diagnosis)]
+        judged = f"That alone would pass. {_expectation(worst)}"
+    elif worst.coverage > LEVEL or not source:
+        judged = f"So that interval is too {_width(worst.coverage)}."
+    return [_measured(findings, worst), judged, source, _remedy(findings, diagnosis)]
 
 
 _BY_CAUSE: dict[Cause, Callable[[Findings, Diagnosis], list[str]]] = {
@@ -170,7 +186,7 @@ def _measured(findings: Findings, worst: WorstState, whose: str = "limit's") -> 
     return (
         f"At {_at(findings)} the {whose} 95% interval for {worst.name} holds the truth "
         f"{_percent(findings, worst.coverage)} of the time: its bias is "
-        f"{text.short(abs(worst.standardised_bias))} standard errors, and its variance "
+        f"{text.short(round(abs(worst.standardised_bias), 2))} standard errors, and its variance "
         f"{text.short(worst.variance_ratio)} times the {whose}."
     )
 
@@ -191,6 +207,8 @@ def _remedy(findings: Findings, diagnosis: Diagnosis) -> str:
         return "Give the runs' schedule to check them against rlclt's own."
     if design.runs is Runs.REAL:
         return "For longer runs, sample more steps."
+    if design.reference.reason is Reason.SLOW_DECAY and diagnosis.cause is Cause.LARGE_STEPS:
+        return "More steps will not help. Use steps that decay faster, as --schedule auto does."
     if findings.forecast:
         return _by_forecast(findings, diagnosis)
     plan, (schedule, averaging) = design.plan, SHRINK_THE_STEPS
@@ -208,6 +226,8 @@ def _by_forecast(findings: Findings, diagnosis: Diagnosis) -> str:
     forecast, better = findings.forecast, diagnosis.better_plan
     if forecast is None:
         return ""
+    if findings.design.reference.trend.later == math.inf:
+        return "These steps fall to zero, so a longer run needs a longer schedule."
     if forecast.contradicted:
         return (
             "The forecast's coverage, which assumes a Gaussian error, is not what the simulation "
@@ -221,24 +241,27 @@ def _by_forecast(findings: Findings, diagnosis: Diagnosis) -> str:
     )
 
 
-def about_cross_check(check: CrossCheck, horizon: int, time_limit: int | None) -> str:
-    """`time_limit` is the environment's, where the chain does not hold it."""
+def about_cross_check(check: CrossCheck, design: Design) -> str:
+    time_limit = design.problem.chain.model.time_limit
     if not check.agrees:
         assert check.first_difference is not None
-        limited = f", or restarts at another time limit than {time_limit:,}" if time_limit else ""
         return (
             "These runs are not what this algorithm gives at these settings: from n = "
             f"{text.count(check.first_difference)} their distribution differs from rlclt's own "
-            f"({text.p_value(check.p_value)}). Suspect a bug, or another γ, policy, schedule, θ_0 "
-            f"or start{limited}. Feed rlclt.replay's transitions to your code to find the first "
+            f"({text.p_value(check.p_value)}). Suspect a bug, or another γ, policy, schedule, θ_0, "
+            "start or time limit. Feed rlclt.replay's transitions to your code to find the first "
             "step that differs."
         )
     assert check.checked_until is not None
     if check.detectable_shift is None:
         return "The runs are too few to be checked against rlclt's own: no shift could have shown."
-    until = f" up to n = {text.count(check.checked_until)}" * (check.checked_until < horizon)
+    scope = ""
+    if check.checked_until < design.plan.horizon:
+        scope = f" up to n = {text.count(check.checked_until)}"
+    if check.needs_time_limit:
+        scope += f", given the time limit of {time_limit:,} steps, which was added to the chain"
     return (
-        f"The runs agree in distribution with rlclt's own at these settings{until}. The test "
+        f"The runs agree in distribution with rlclt's own at these settings{scope}. The test "
         f"could have seen a shift of {text.short(check.detectable_shift)} standard deviations in "
         "one value. A smaller fault, such as a step index that is off by one, may pass: to find "
         "those, feed rlclt.replay's transitions to your code."

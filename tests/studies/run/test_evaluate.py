@@ -1,4 +1,3 @@
-import gymnasium
 import numpy as np
 import pytest
 
@@ -78,53 +77,3 @@ def test_the_forecast_splits_the_distance_and_advises():
     exact = np.hypot(result.split["bias"], result.split["covariance"])
     bures = result.metrics["bures"]
     assert (np.abs(bures["value"] - exact) < 2 * (bures["high"] - bures["value"])).all()
-
-
-def _own_td(replicates, steps, bootstrap_at_the_end=False):
-    """Averaged TD(0) on the real environment, with one column for each observation."""
-    env, runs = gymnasium.make("rlclt/RandomWalk-v0"), []
-    rng, (state, _) = np.random.default_rng(0), env.reset(seed=0)
-    for _ in range(replicates):
-        theta, total, (state, _) = np.full(7, 0.5), np.zeros(7), env.reset()
-        for k, action in enumerate(rng.integers(2, size=steps)):
-            following, reward, ended, _, _ = env.step(action)
-            onward = theta[following] if bootstrap_at_the_end or not ended else 0
-            theta[state] += (k + 1) ** -0.6 * (reward + onward - theta[state])
-            total += theta
-            state = env.reset()[0] if ended else following
-        runs.append(total / steps)
-    return np.array([runs])
-
-
-@pytest.mark.parametrize("bug", [False, True])
-def test_td_on_the_real_environment_agrees_unless_it_has_a_bug(bug):
-    problem = rlclt.Problem(rlclt.Chain.from_env("rlclt/RandomWalk-v0"))
-    runs = _own_td(200, 400, bug)
-    result = rlclt.compare(problem, runs, [400], schedule="polynomial:delta=0.6", metrics="bures")
-    assert result.cross_check["agrees"] is not bug
-    assert ("Suspect a bug" in result.verdict.text) is bug
-
-
-def test_a_wrong_discount_is_flagged_without_the_schedule():
-    points, chain = [10_000, 40_000, 160_000], three_states().chain
-    runs = rlclt.simulate(rlclt.Problem(chain, 0.55), points, 200).estimates
-    assert rlclt.compare(rlclt.Problem(chain, 0.5), runs, points).verdict.status == "biased"
-
-
-@pytest.mark.parametrize(
-    ("shape", "options", "said"),
-    [
-        ((50, 2, 2), {}, "checkpoints first"),
-        ((2, 50, 5), {}, "5 entries"),
-        ((2, 50, 2), {"averaging": "last"}, "Give the schedule"),
-    ],
-)
-def test_runs_that_cannot_be_compared_are_refused(shape, options, said):
-    with pytest.raises(rlclt.RlcltError, match=said):
-        rlclt.compare(three_states(), np.zeros(shape), [10, 20], **options)
-
-
-def test_a_nan_among_the_runs_is_a_divergence():
-    runs = np.ones((1, 50, 2))
-    runs[0, 3, 1] = np.nan
-    assert rlclt.compare(three_states(), runs, [10]).verdict.status == "diverged"

@@ -1,0 +1,132 @@
+import re
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+
+import rlclt
+from rlclt.problems.plan import Plan
+from rlclt.reports.figures.comparisons import overlay
+from rlclt.studies.run.budget import budgeted
+from support import INPUTS, three_states
+
+CHEAP = "sliced-w1:directions=2"
+
+
+def _env(name):
+    return rlclt.Problem(rlclt.Chain.from_env(name))
+
+
+@pytest.mark.parametrize(("replicates", "status"), [(256, "inconclusive"), (3_400, "converging")])
+def test_intervals_that_are_too_wide_are_not_said_to_be_trusted(replicates, status):
+    options = {"schedule": "polynomial:delta=0.7", "averaging": "tail", "metrics": CHEAP}
+    steps = 10**6 if replicates == 256 else 10**5
+    result = rlclt.evaluate(_env("rlclt/TwoState-v0"), [steps], replicates, **options)
+    assert result.verdict.status == status
+    assert "too wide" in result.verdict.text
+    assert "can be trusted" not in result.verdict.text
+    assert result.forecast.steps_needed > steps
+
+
+def test_few_replicates_do_not_pass_where_the_forecast_gives_90_percent():
+    result = rlclt.evaluate(_env("rlclt/RandomWalk-v0"), [100_000], 100, 1, metrics=CHEAP)
+    assert result.verdict.status == "inconclusive"
+    assert result.diagnosis.worst.forecast_coverage == pytest.approx(0.901, abs=0.001)
+    assert (
+        f"{result.diagnosis.replicates_needed:,} replicates would settle it" in result.verdict.text
+    )
+
+
+@pytest.mark.parametrize("checkpoints", [[820, 1500, 2500, 4000], [4000, 7000], [300]])
+def test_a_forecast_that_the_simulation_contradicts_is_not_quoted(checkpoints):
+    problem = rlclt.Problem(rlclt.Chain.from_file(INPUTS / "chain_rare_reward.csv"), 0.9)
+    result = rlclt.evaluate(problem, checkpoints, 8_192, metrics=CHEAP)
+    assert result.forecast.contradicted
+    assert result.forecast.steps_needed is None
+    assert not re.search(r"n = \S+ steps", result.verdict.text)
+    legend = result.plot("coverage", Figure().add_subplot()).get_legend_handles_labels()[1]
+    assert not any("forecast" in label for label in legend)
+
+
+def test_a_model_that_is_not_the_environment_leads_the_verdict(cli):
+    source = INPUTS / "inventory.py"
+    flags = "--gamma 0.99 --samples 30000 --steps 1000 --replicates 8 --no-forecast --json"
+    found = cli(
+        f"run {flags} --metric", CHEAP, source, "--policy", f"{source}:order_up_to_nine"
+    ).json
+    assert found["verdict"]["status"] == "misspecified"
+    first = found["verdict"]["text"].split(". ")[0]
+    model, real = (float(n) for n in re.findall(r"-\d+\.?\d*", first)[:2])
+    assert model == pytest.approx(-205.3, abs=3)
+    assert real == pytest.approx(-226.42, abs=3)
+
+
+@pytest.mark.parametrize(("start", "value"), [(None, "0.5"), (1, "0.166667")])
+def test_the_start_value_is_printed(start, value):
+    problem = _env("rlclt/RandomWalk-v0")
+    result = rlclt.evaluate(problem, [10], 8, start=start, metrics=CHEAP, forecast=False)
+    assert result.verdict.text.endswith(f"The start value is {value}.")
+
+
+def test_a_long_run_keeps_enough_replicates_to_be_certified():
+    for problem, fewest in ((three_states(), 600), (_env("Taxi-v4"), 1_200)):
+        _, replicates = budgeted(
+            problem, lambda n, p=problem: Plan.resolve(p, n), None, 10**9, None
+        )
+        assert fewest < replicates < 2_048
+
+
+class _Frozen:
+    def start(self, replicates, dimension):
+        return None
+
+    def steps(self, state, k, directions):
+        return np.full_like(directions, 1e-7)
+
+
+@pytest.fixture(scope="module")
+def runs():
+    options = {"checkpoints": [50, 200], "replicates": 40, "forecast": False}
+    chosen = {"auto": "auto", "frozen": _Frozen(), "own fit": "harmonic:c=1,k0=2"}
+    return {
+        name: rlclt.evaluate(three_states(), schedule=s, **options) for name, s in chosen.items()
+    }
+
+
+def test_a_rule_that_never_learns_is_far_from_the_limit(runs):
+    frozen, auto = (runs[name].metrics["max-sliced-w1"] for name in ("frozen", "auto"))
+    assert frozen.low[-1] > auto.high[-1]
+    assert runs["frozen"].reference.assumed
+    assert "assumed" in runs["frozen"].verdict.text
+
+
+def test_a_distance_from_its_own_fit_stays_off_the_limits_axis(runs):
+    ax = Figure().add_subplot()
+    overlay([(result, name) for name, result in runs.items()], ax)
+    drawn = {line.get_label(): len(line.get_xdata()) for line in ax.lines}
+    assert drawn["auto"] == drawn["frozen"] == 2
+    assert drawn["own fit: no known limit, so not drawn"] == 0
+    assert "max-sliced-w1" in ax.get_ylabel()
+
+    ax = runs["auto"].plot("distance", Figure().add_subplot())
+    for other, figure in ((runs["own fit"], "distance"), (runs["frozen"], "whitened")):
+        with pytest.raises(rlclt.RlcltError, match="other axes"):
+            other.plot(figure, ax)
+
+
+def test_every_plot_takes_a_label_and_a_colour(runs):
+    for name in runs["auto"].figures:
+        ax = runs["auto"].plot(name, Figure().add_subplot(), label="mine", color="#123456")
+        assert any("mine" in label for label in ax.get_legend_handles_labels()[1]), name
+    ax = runs["auto"].plot("distance", Figure().add_subplot(), metric="bures", color="#123456")
+    runs["frozen"].plot("distance", ax, metric="bures", label="frozen")
+    colours = [line.get_color() for line in ax.lines if line.get_marker() != "None"]
+    assert colours[0] == "#123456" != colours[1]
+
+
+def test_a_saved_run_comes_back_typed(runs, tmp_path, no_figures):
+    loaded = rlclt.load(runs["auto"].save(tmp_path))
+    assert isinstance(loaded, rlclt.RunResult)
+    assert loaded.diagnosis.worst.coverage == runs["auto"].diagnosis.worst.coverage
+    assert loaded.metrics["whitened-w1"].unit.label.startswith("standard deviations")
+    assert loaded.to_dict() == runs["auto"].to_dict()
