@@ -52,7 +52,9 @@ class _SlightlyNegative:
 
 def test_a_metric_may_be_negative():
     metrics = [_SlightlyNegative(), _Unbiased()]
-    result = rlclt.evaluate(three_states(), [9_000, 20_000, 40_000], 50, metrics=metrics)
+    result = rlclt.evaluate(
+        three_states(), [9_000, 20_000, 40_000], 50, metrics=metrics, forecast=False
+    )
     for curve in result.metrics.values():
         assert (curve.low <= curve.value).all()
         assert (curve.value <= curve.high).all()
@@ -85,7 +87,7 @@ def test_bures_in_many_dimensions_has_the_closed_form():
 
 def test_the_half_space_gap_of_a_shift():
     deviations = np.array([100, 1, 0.01])
-    points = deviations * (np.random.default_rng(0).normal(size=(20_000, 3)) + [0, 0.6, 0.8])
+    points = deviations * np.random.default_rng(0).normal([0, 0.6, 0.8], size=(20_000, 3))
     found = _value(HalfSpace(), points, np.diag(deviations**2))
     assert found == pytest.approx(2 * stats.norm.cdf(0.5) - 1, abs=4 * 0.005)
 

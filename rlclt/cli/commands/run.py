@@ -14,7 +14,7 @@ from rlclt.cli.jobs import Options, prepared, present, reported
 @flags.together(flags.source, flags.problem, flags.schedule, flags.averaging, flags.metrics)
 @flags.together(flags.length, flags.beginning, flags.replicates, flags.workers)
 @click.option("--real", is_flag=True, help="Run TD on a sampled chain's real trajectories instead.")
-@click.option("--no-forecast", is_flag=True, help="Leave out the exact forecast.")
+@click.option("--no-forecast", is_flag=True, help="Leave out the forecast.")
 @flags.output
 def command(**given: Any) -> None:
     """Measure how far TD's error is from its Gaussian limit.

@@ -16,6 +16,7 @@ from rlclt.reports.figures.style import BLUE, GREY, ORANGE, Drawing, drawing, po
 
 if TYPE_CHECKING:
     from rlclt.studies.common.measured import MeasuredResult, MetricCurve
+    from rlclt.studies.run.forecast_check import RunForecast
     from rlclt.studies.run.result import RunResult
 
 _TITLES = {True: "Distance to the Gaussian limit", False: "Distance to the sample's own Gaussian"}
@@ -88,7 +89,7 @@ def _draw(result: "MeasuredResult", ax: Axes, unit: Unit, only: str | None = Non
 
 def _exact_curves(result: "MeasuredResult", ax: Axes) -> None:
     if forecast := result.data.get("forecast"):
-        label = "exact lower bound on W₂" if forecast.complete else "exact bias"
+        label = "exact lower bound on W₂" if forecast.complete else _bias_label(forecast)
         n, bound = near_forecast(
             result, forecast.w2_lower if forecast.complete else forecast.w1_lower
         )
@@ -96,6 +97,10 @@ def _exact_curves(result: "MeasuredResult", ax: Axes) -> None:
     beside: dict[str, Floats] = result.data.get("beside", {})
     for (label, values), line in zip(beside.items(), ("k--", "k-"), strict=False):
         ax.plot(result.checkpoints, positive(values), line, linewidth=1, label=label)
+
+
+def _bias_label(forecast: "RunForecast") -> str:
+    return "bias (exact)" if forecast.exact_bias else "bias (approximate forecast)"
 
 
 def _theory(result: "MeasuredResult", ax: Axes, lead: "MetricCurve") -> None:
@@ -167,7 +172,7 @@ def split(result: "RunResult", ax: Axes) -> None:
     assert forecast is not None
     assert parts is not None
     points, bias = near_forecast(result, forecast.w1_lower)
-    ax.plot(points, positive(bias), color=BLUE, label="bias (exact)")
+    ax.plot(points, positive(bias), color=BLUE, label=_bias_label(forecast))
     if forecast.complete:
         mismatch = positive(near_forecast(result, forecast.bures)[1])
         ax.plot(points, mismatch, "--", color=ORANGE, label="covariance (exact)")

@@ -38,7 +38,7 @@ class Split(Record):
     """The distance in three parts, at each checkpoint."""
 
     bias: Floats
-    """‖scaled mean‖, from the forecast."""
+    """‖scaled mean‖, from the forecast; NaN where it is withheld."""
     covariance: Floats
     """The Bures distance: exact where the forecast is complete, and otherwise simulated."""
     shape: MetricCurve
@@ -79,10 +79,10 @@ def measure(design: Design, sample: Sample) -> Findings:
         _settled_from(design),
         design.plausible,
     )
-    if design.forecast and law and not design.limit.degenerate and all(clouds):
+    if design.forecast and law and not design.limit.degenerate and all(clouds) and clouds[-1]:
         prediction = predict(problem, design.plan, design.limit)
         if prediction is not None:
-            forecast = check_forecast(prediction, comparison)
+            forecast = check_forecast(prediction, comparison, clouds[-1], problem.recursion.readout)
             split = _split(design, clouds, law, forecast)
             return Findings(design, sample, clouds, comparison, forecast, split)
     return Findings(design, sample, clouds, comparison, None, None)

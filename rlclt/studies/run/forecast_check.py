@@ -9,10 +9,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from rlclt.base.records import Record
-from rlclt.base.types import Floats, Ints
+from rlclt.base.types import Floats, Ints, Matrix
 from rlclt.distances import calibration
+from rlclt.distances.clouds import Cloud
 from rlclt.distances.comparison import Comparison
-from rlclt.studies.forecast.affordable import Prediction
+from rlclt.studies.forecast.affordable import Need, Prediction
+
+# A sum of rare jumps has an excess kurtosis of 1 over their expected number. With under one jump,
+# the Gaussian's coverage can be wrong by more than the verdict's tolerance.
+_MOST_KURTOSIS = 1.0
+_POINTS_FOR_KURTOSIS = 16_384
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +27,7 @@ class RunForecast(Record):
 
     checkpoints: Ints
     complete: bool
-    """Whether the covariance is exact too, and not only the bias."""
+    """Whether both the bias and the covariance are exact."""
     worst_coverage: Floats
     """Were the error Gaussian."""
     w1_lower: Floats
@@ -32,6 +38,10 @@ class RunForecast(Record):
     """The n from which every coverage is within 2 points of 95%; None if never, or contradicted."""
     contradicted: bool = False
     """Whether the simulation shows that the forecast's coverage is wrong."""
+    exact_bias: bool = True
+    """The bias can be exact where the covariance is approximate."""
+    need: Need | None = None
+    """How to read `steps_needed`: as about that many, at most that many, or as unknown."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,18 +70,27 @@ class CheckedForecast:
             outlook.bures,
             self.steps_needed,
             self.contradicted,
+            self.prediction.forecast.exact_bias,
+            Need.UNKNOWN if self.contradicted else self.prediction.need(self.steps_needed),
         )
 
 
-def check_forecast(prediction: Prediction, comparison: Comparison) -> CheckedForecast:
+def check_forecast(
+    prediction: Prediction, comparison: Comparison, last: Cloud, readout: Matrix
+) -> CheckedForecast:
+    """`last` has the errors at the last checkpoint, which `readout` turns into states' values."""
     expected = prediction.outlook.coverage[len(comparison.checkpoints) - 1]
     needed = prediction.steps_needed or float(prediction.outlook.checkpoints[-1])
     exact = expected if prediction.complete else None
     holds = calibration.judge_last(comparison, exact).outcome is calibration.Outcome.HOLDS
+    share = comparison.checkpoints[-1] / needed
+    too_soon = share < 1 and prediction.need(prediction.steps_needed) in (Need.ABOUT, Need.MORE)
     contradicted = (
-        _fails_after(comparison, needed)
-        or (holds and needed > comparison.checkpoints[-1])
+        (prediction.steps_needed is not None and _fails_after(comparison, needed))
+        or (holds and too_soon)
         or _gap_left_at(comparison, expected, needed) > calibration.TOLERANCE
+        # The kurtosis of an average falls as 1/n.
+        or (too_soon and share * _excess_kurtosis(comparison, last, readout) > _MOST_KURTOSIS)
     )
     return CheckedForecast(prediction, expected, bool(contradicted))
 
@@ -91,3 +110,13 @@ def _gap_left_at(comparison: Comparison, expected: Floats, n: float) -> float:
     low, high = calibration.coverage_interval(shares, comparison.replicates, len(shares))
     shown = np.nan_to_num(np.maximum(low - expected, expected - high)).max()
     return float(shown) * math.sqrt(min(comparison.checkpoints[-1] / n, 1))
+
+
+def _excess_kurtosis(comparison: Comparison, errors: Cloud, readout: Matrix) -> float:
+    """The largest of any state that has an interval, less what Gaussian draws could show."""
+    judged = np.isfinite(comparison.coverage[-1]) & (comparison.variance[-1] > 0)
+    count, sums = min(errors.count, _POINTS_FOR_KURTOSIS), np.zeros(int(judged.sum()))
+    for piece in errors.pieces(range(count), width=len(judged)):
+        centred = (np.asarray(readout @ piece.T).T - comparison.mean[-1])[:, judged]
+        sums += ((centred**2 / comparison.variance[-1, judged]) ** 2).sum(axis=0)
+    return float(sums.max(initial=0) / count - 3 - 6 * math.sqrt(24 / count))

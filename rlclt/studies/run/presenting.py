@@ -113,11 +113,8 @@ def _notices(findings: Findings, check: CrossCheck | None) -> list[str]:
     notices = measured_tables.subsampling_notices(findings.comparison)
     if design.steps_known:
         notices += design.reference.notices
-    if forecast and not forecast.prediction.complete:
-        notices.append(
-            "Only the bias of the forecast here is exact; `rlclt forecast` takes longer, and may "
-            "add the exact covariance."
-        )
+    if forecast:
+        notices += forecast.prediction.forecast.notices
     if design.runs is Runs.OWN and design.steps_known and check is None:
         notices.append("The runs are too long to be checked against rlclt's own within seconds.")
     return notices
@@ -155,7 +152,7 @@ def _split_table(design: Design, split: Split) -> Table:
     shape = split.shape
     columns = {
         "n": [text.count(n) for n in design.plan.checkpoints],
-        "bias": [f"{bias:.3g}" for bias in split.bias],
+        "bias": [f"{bias:.3g}" if np.isfinite(bias) else "–" for bias in split.bias],
         "covariance": [f"{mismatch:.3g}" for mismatch in split.covariance],
         "shape": [text.with_interval(*row) for row in np.c_[shape.value, shape.low, shape.high]],
         "floor": [text.short(floor) for floor in shape.floor],

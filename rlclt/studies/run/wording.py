@@ -230,8 +230,8 @@ def _by_forecast(findings: Findings, diagnosis: Diagnosis) -> str:
         return "These steps fall to zero, so a longer run needs a longer schedule."
     if forecast.contradicted:
         return (
-            "The forecast's coverage, which assumes a Gaussian error, is not what the simulation "
-            "shows, so it cannot say how many steps are needed. Take more, and look again."
+            "The simulation does not bear out the forecast, which assumes a Gaussian error, so "
+            "there is no telling how many steps are needed. Take more, and look again."
         )
     if better is None:
         return forecast.prediction.sentence()

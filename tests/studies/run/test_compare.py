@@ -9,6 +9,12 @@ from support import gap, three_states
 CHEAP = "sliced-w1:directions=2"
 
 
+@pytest.fixture(autouse=True)
+def no_forecast(monkeypatch):
+    """It takes seconds, and has no part in the comparison."""
+    monkeypatch.setattr("rlclt.studies.run.findings.predict", lambda *_: None)
+
+
 def _own_td(replicates, steps, bootstrap_at_the_end=False):
     """Averaged TD(0) on the real environment, with one column for each observation."""
     env, runs = gymnasium.make("rlclt/RandomWalk-v0"), []
@@ -97,8 +103,11 @@ def test_td_that_bootstraps_at_taxis_time_limit_agrees(held):
 
 def test_a_step_index_off_by_one_passes_and_the_verdict_says_that_it_might():
     problem, schedule = three_states(), lambda k: 0.5 / (k + 1) ** 0.7
-    runs = rlclt.simulate(problem, [2_000], 200, 9, schedule=lambda k: schedule(k + 1)).estimates
-    result = rlclt.compare(problem, runs, [2_000], schedule=schedule, metrics=CHEAP)
+    start = {"theta0": rlclt.limit(problem).theta_star}  # so the first steps matter little
+    runs = rlclt.simulate(problem, [2_000], 200, 9, schedule=lambda k: schedule(k + 1), **start)
+    result = rlclt.compare(
+        problem, runs.estimates, [2_000], schedule=schedule, metrics=CHEAP, **start
+    )
     assert not result.disagrees
     assert "could have seen a shift of 0.5" in result.verdict.text
     assert "p = 1" not in result.verdict.text

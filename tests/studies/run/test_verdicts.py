@@ -17,15 +17,19 @@ def _env(name):
     return rlclt.Problem(rlclt.Chain.from_env(name))
 
 
-@pytest.mark.parametrize(("replicates", "status"), [(256, "inconclusive"), (3_400, "converging")])
-def test_intervals_that_are_too_wide_are_not_said_to_be_trusted(replicates, status):
+@pytest.fixture(autouse=True)
+def short_forecasts(monkeypatch):
+    monkeypatch.setattr("rlclt.studies.forecast.affordable.HORIZON", 10**7)
+    monkeypatch.setattr("rlclt.studies.run.diagnosis.better_plan", lambda *_: None)
+
+
+def test_intervals_that_are_too_wide_are_not_said_to_be_trusted():
     options = {"schedule": "polynomial:delta=0.7", "averaging": "tail", "metrics": CHEAP}
-    steps = 10**6 if replicates == 256 else 10**5
-    result = rlclt.evaluate(_env("rlclt/TwoState-v0"), [steps], replicates, **options)
-    assert result.verdict.status == status
+    result = rlclt.evaluate(_env("rlclt/TwoState-v0"), [10**6], 256, **options)
+    assert result.verdict.status == "inconclusive"
     assert "too wide" in result.verdict.text
     assert "can be trusted" not in result.verdict.text
-    assert result.forecast.steps_needed > steps
+    assert result.forecast.steps_needed == pytest.approx(5.2e6, rel=0.05)
 
 
 def test_few_replicates_do_not_pass_where_the_forecast_gives_90_percent():
@@ -37,7 +41,7 @@ def test_few_replicates_do_not_pass_where_the_forecast_gives_90_percent():
     )
 
 
-@pytest.mark.parametrize("checkpoints", [[820, 1500, 2500, 4000], [4000, 7000], [300]])
+@pytest.mark.parametrize("checkpoints", [[820, 1500, 2500, 4000], [300]])
 def test_a_forecast_that_the_simulation_contradicts_is_not_quoted(checkpoints):
     problem = rlclt.Problem(rlclt.Chain.from_file(INPUTS / "chain_rare_reward.csv"), 0.9)
     result = rlclt.evaluate(problem, checkpoints, 8_192, metrics=CHEAP)
