@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from rlclt.approximate import pilots
 from rlclt.approximate.estimates import mean_field_forecast
-from rlclt.base.errors import RlcltError, unknown_name
+from rlclt.approximate.scope import require_forecastable
+from rlclt.base.errors import unknown_name
 from rlclt.exact import forecasting
 from rlclt.exact.forecasting import Forecast, Method
 from rlclt.hooks import defaults
@@ -97,11 +98,7 @@ def best_forecast(
 ) -> Forecast:
     if method is not None and method not in list(Method):
         raise unknown_name("method of forecasting", method, Method)
-    if plan.data_dependent:
-        raise RlcltError(
-            f"No forecast covers {plan.schedule_spec}, whose steps depend on the data. Simulate "
-            "it instead, with `rlclt run` or `rlclt sweep --method simulation`."
-        )
+    require_forecastable(problem, plan)
     if method == Method.EXACT or (method is None and is_exact(problem, plan, effort)):
         until = forecasting.exact_until(problem) if effort.exact_steps else 0
         most = effort.second_moments

@@ -9,6 +9,7 @@ import numpy as np
 
 from rlclt.approximate.drifts import drift_of
 from rlclt.approximate.responses import Response, response_of
+from rlclt.approximate.scope import follows_its_terms, noise_at
 from rlclt.approximate.step_bias import step_pushes
 from rlclt.base.linalg import symmetric
 from rlclt.base.types import Array, Floats
@@ -48,16 +49,14 @@ class Continuation:
         self._drift = drift_of(problem.mean_field.a_bar, one_step_size=len(blocks) == 1)
         self._pushes = self._drift.inward(step_pushes(problem, theta_star, blocks).T)
         # The power of the step size in the bias that `step_pushes` leaves out.
-        self._order = 2 if problem.recursion.plain else 1
+        self._order = 2 if follows_its_terms(problem.recursion) else 1
         self._sigma = self._noise_at(np.zeros(len(theta_star)))
         self._settled = self._drift.inward_covariance(self._sigma)
         self._epochs: list[tuple[range, Array]] = []
 
     def _noise_at(self, error: Floats) -> Floats:
         """The long-run covariance of g + (A − Ā)·error, the noise while θ is that far from θ*."""
-        problem = self._problem
-        noise = problem.recursion.noise_on(problem.chain, self._theta_star + error, problem.iid)
-        return noise.covariance
+        return noise_at(self._problem, self._theta_star + error)
 
     def _steps_at(self, k: Floats) -> Floats:
         return np.asarray(self._plan.steps.block_sizes(k) @ self._masks)

@@ -12,6 +12,7 @@ import numpy as np
 
 from rlclt.approximate.continuation import Continuation, only
 from rlclt.approximate.pilots import BUDGET, Pilot, run_pilot
+from rlclt.approximate.scope import Maximum
 from rlclt.base import progress
 from rlclt.base.linalg import row_variances
 from rlclt.base.types import Floats, Matrix
@@ -36,6 +37,9 @@ class _Misfit:
     """The most that each value's variance may have been off, as a share."""
     bias: Floats
     """The part of θ's mean error that it did not explain."""
+    bias_error: Floats
+    """The sampling error of that, in each value."""
+    maximum: Maximum
     saturation: float
     """How far the steps were from the range where their effects are linear, from 0 to 1."""
 
@@ -59,7 +63,7 @@ def mean_field_forecast(
     pilot = run_pilot(problem, plan, theta_star, field.lambda_min, budget, workers or Workers())
     misfit = None
     if plan.horizon > pilot.length:
-        misfit = _misfit(continuation, pilot, plan, readout)
+        misfit = _misfit(continuation, pilot, problem, plan, theta_star)
         continuation.follow_transient(pilot.length, pilot.error_at(pilot.length).mean(axis=0))
 
     count, dimension = len(points), problem.dimension
@@ -71,9 +75,7 @@ def mean_field_forecast(
         for index, n in enumerate(points.tolist()):
             found = _moments(continuation, pilot, misfit, plan, readout, n)
             error[index] = found.error
-            if found.error <= WORST_ERROR and (
-                n <= pilot.length or pilot.length >= problem.recursion.linear_from(plan.step_sizes)
-            ):
+            if found.error <= WORST_ERROR:
                 bias[index], variances[index] = found.bias, found.variances
                 if covariance is not None:
                     covariance[index] = found.covariance
@@ -92,8 +94,10 @@ def _share(part: Floats, whole: Floats) -> Floats:
     return np.asarray(part / (whole + 1e-10 * whole.max() + 1e-300))
 
 
-def _misfit(continuation: Continuation, pilot: Pilot, plan: Plan, readout: Matrix) -> _Misfit:
-    middle, end = pilot.length // 2, pilot.length
+def _misfit(
+    continuation: Continuation, pilot: Pilot, problem: Problem, plan: Plan, theta_star: Floats
+) -> _Misfit:
+    middle, end, readout = pilot.length // 2, pilot.length, problem.recursion.readout
 
     def later_half(k: Floats) -> Floats:
         return np.where(k > middle, 1 / (end - middle), 0.0)
@@ -104,12 +108,20 @@ def _misfit(continuation: Continuation, pilot: Pilot, plan: Plan, readout: Matri
         expected = row_variances(readout, stretch.covariance)
         observed, error = _spread(residuals, readout)
         gap = _share(np.abs(observed - expected) + error, np.minimum(observed, expected))
-        return gap, residuals.mean(axis=0)
+        return gap, residuals
 
     continuation.remember(range(middle, end), pilot.weighted(later_half, end)[0].mean(axis=0))
-    (of_average, bias), of_last = gaps(later_half), gaps(only(end))[0]
+    (of_average, residuals), of_last = gaps(later_half), gaps(only(end))[0]
     averaged = plan.window(plan.horizon) > min(plan.horizon / 100, end)
-    return _Misfit(of_average if averaged else of_last, bias, min(float(np.median(of_last)), 1.0))
+    if problem.iid and problem.recursion.plain:  # then the mean follows the mean field exactly
+        residuals = np.zeros_like(residuals)
+    return _Misfit(
+        of_average if averaged else of_last,
+        residuals.mean(axis=0),
+        np.sqrt(_spread(residuals, readout)[0] / len(residuals)),
+        Maximum(problem, plan, theta_star + pilot.error_at(end).mean(axis=0)),
+        min(float(np.median(of_last)), 1.0),
+    )
 
 
 def _moments(
@@ -134,7 +146,11 @@ def _moments(
         draws, covariance = draws + stretch.carried, stretch.covariance
         doubt = misfit.variance * stretch.step_ratio * row_variances(readout, covariance)
         unexplained = misfit.bias * stretch.missed_bias
-        bias_doubt = misfit.saturation * np.abs(readout @ unexplained)
+        bias_doubt = (
+            misfit.saturation * np.abs(readout @ unexplained)
+            + _STANDARD_ERRORS * misfit.bias_error * stretch.missed_bias
+            + misfit.maximum.bias(n)
+        )
 
     bias = draws.mean(axis=0) + unexplained
     covariance = covariance + np.atleast_2d(np.cov(draws.T))

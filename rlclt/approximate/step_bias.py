@@ -6,6 +6,7 @@ direction is not Ā Δ but Ā Δ − c, with c = Σ_{j≥1} E[(A_{k+j} − Ā) D
 
 import numpy as np
 
+from rlclt.approximate.scope import follows_its_terms
 from rlclt.base.types import Floats
 from rlclt.exact.jump_system import JumpSystem
 from rlclt.exact.strides import resolvent
@@ -16,8 +17,11 @@ _LEAK = 1e-12
 
 
 def step_pushes(problem: Problem, theta_star: Floats, blocks: Floats) -> Floats:
-    """c per unit of each block's step size. `blocks` has a row of 0s and 1s for each."""
-    if problem.iid:
+    """c per unit of each block's step size. `blocks` has a row of 0s and 1s for each.
+
+    It is left at 0 under a trace, where the pilot measures it instead.
+    """
+    if problem.iid or not follows_its_terms(problem.recursion):
         return np.zeros(blocks.shape)
     system = JumpSystem(problem, theta_star)
     law = system.stationary[:, None]

@@ -168,10 +168,6 @@ class Recursion:
                 return LongRun(np.zeros(self.dimension), poisson, sigma)
         return long_run(chain, noise, iid=iid)
 
-    def linear_from(self, steps_at: Callable[[Floats], Floats]) -> float:
-        """The n from which θ is near enough to θ* for the terms to describe the update."""
-        return 0
-
     def model_noise(self, chain: FiniteChain, theta: Floats, visits: Floats) -> Floats:
         """The covariance of Ā θ + b̄, if each state's transitions are estimated from its visits."""
         return long_run(chain, self.at(theta), weights=chain.stationary / visits).covariance
