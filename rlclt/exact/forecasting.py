@@ -14,7 +14,7 @@ from rlclt.base.errors import RlcltError, TooLargeError, some_of
 from rlclt.base.linalg import row_variances
 from rlclt.base.types import Bools, Floats, Ints, Matrix
 from rlclt.exact.jump_system import JumpSystem
-from rlclt.exact.march import Estimate, March
+from rlclt.exact.march import AtCheckpoint, MomentPath
 from rlclt.exact.strides import Integrator
 from rlclt.problems.plan import Plan
 from rlclt.problems.problem import Problem
@@ -175,7 +175,7 @@ def forecast_plan(
     budget = (_WORK / (size + _OVERHEAD) + 4 * exact_until) / (
         len(starts) if not exact_until else 1
     )
-    runs: list[list[Estimate]] = []
+    runs: list[list[AtCheckpoint]] = []
     with (
         threadpool_limits(1),  # the products are too small to share between threads
         np.errstate(over="ignore", invalid="ignore"),
@@ -183,9 +183,9 @@ def forecast_plan(
     ):
         for _, start, period, phase in starts:
             integrator = Integrator(system, plan, period, phase)
-            march = March(integrator, start, plan.theta0 - theta_star, scale, second, tolerance)
+            path = MomentPath(integrator, start, plan.theta0 - theta_star, scale, second, tolerance)
             runs.append([])
-            for estimate in march.estimates(exact_until, budget):
+            for estimate in path.estimates(exact_until, budget):
                 runs[-1].append(estimate)
                 advance(1)
     return _mixed(plan, [share for share, *_ in starts], runs, scale, problem.recursion.readout)
@@ -222,7 +222,7 @@ def _by_phase(system: JumpSystem, start: Floats) -> list[tuple[float, Floats, in
 def _mixed(
     plan: Plan,
     shares: list[float],
-    runs: list[list[Estimate]],
+    runs: list[list[AtCheckpoint]],
     scale: float,
     readout: Matrix,
 ) -> Forecast:

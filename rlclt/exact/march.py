@@ -1,4 +1,8 @@
-"""From step 0 to each checkpoint: stride where the recursion is smooth, and step where not."""
+"""The exact moments, followed from step 0 to each checkpoint.
+
+Where the step sizes and weights change smoothly, one stride crosses many steps (see `strides`).
+Elsewhere each step is taken in turn.
+"""
 
 import bisect
 import math
@@ -14,8 +18,9 @@ from rlclt.exact.jump_system import Block, Moments, spread_gain
 from rlclt.exact.strides import ROUNDS, Integrator, StrideFailed
 from rlclt.problems.sums import long_sum
 
-# A stride costs about as much as this many plain rounds.
+# No stride is shorter than this many rounds, since plain steps would cost less.
 _SHORTEST = 4 * ROUNDS
+# Where in a range its smoothness is checked: Chebyshev points, which crowd towards the ends.
 _PROBES = (1 - np.cos(np.linspace(0, np.pi, 24))) / 2
 
 
@@ -24,7 +29,7 @@ class MomentsDiverge(RlcltError):
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class AtCheckpoint:
     """The estimate's exact moments at one checkpoint, each with the error that strides left."""
 
     bias: Floats
@@ -33,7 +38,13 @@ class Estimate:
     covariance_error: float
 
 
-class March:
+class MomentPath:
+    """The moments at step k, and the choice of how far to go next.
+
+    `start` is the first state's law, and `first_error` is θ_0 − θ*. `scale` is θ's usual size,
+    `second` asks for the covariance too, and `tolerance` is the relative error a stride may add.
+    """
+
     def __init__(
         self,
         integrator: Integrator,
@@ -58,12 +69,13 @@ class March:
         self._jumps = sorted({*jumps, *self._plan.step_breakpoints(checkpoints[-1])})
 
     def _proportional(self, n: int, other: int) -> bool:
+        """Whether the weights for n are a multiple of those for `other`, so one sum serves both."""
         near = np.geomspace(1, n, 200).round()
         k = np.concatenate([near, n + 1 - near, np.linspace(1, n, 200).round()])
         own, others = self._plan.weights(k, n), self._plan.weights(k, other)
         return bool(others.any()) and np.allclose(own * others.sum(), others * own.sum(), 1e-12, 0)
 
-    def estimates(self, exact_until: int, most_work: float) -> Iterator[Estimate]:
+    def estimates(self, exact_until: int, most_work: float) -> Iterator[AtCheckpoint]:
         self._refuse_if_rough(most_work)
         for n, weighted_as in self._weights_of.items():
             while self._k < n:
@@ -123,7 +135,7 @@ class March:
         k, period = self._k, self._integrator.period
         upcoming = bisect.bisect_right(self._jumps, k)
         room = (min([n, *self._jumps[upcoming : upcoming + 1]]) - k) // period
-        if k < _SHORTEST * period:  # the start's own transient fools the error estimate
+        if k < _SHORTEST * period:  # the walk has not mixed yet, so errors would be misjudged
             return False
         self._rounds = min(self._rounds, k / period)
         if self._rounds < _SHORTEST:
@@ -155,7 +167,11 @@ class March:
         return True
 
     def _weight_ahead(self, n: int) -> float:
-        """A weight about to come, beside which a far smaller sum needs no digits yet."""
+        """The averaging weight a little after step k.
+
+        Under weights that grow fast, the sum so far will soon be negligible. Errors are measured
+        against this weight too, so that strides are not cut short for the sake of that sum.
+        """
         return float(self._plan.weights([min(n, self._k + self._k // 20 + 1)], n)[0])
 
     def _smooth(self, first: int, stop: int) -> bool:
@@ -193,7 +209,7 @@ class March:
     def _deviations(moment: Floats) -> Floats:
         return _floored(np.sqrt(np.abs(np.diag(moment.sum(axis=0)))), 1e-2)
 
-    def _estimate(self, n: int, weighted_as: int) -> Estimate:
+    def _estimate(self, n: int, weighted_as: int) -> AtCheckpoint:
         plan, moments = self._plan, self._moments
         jumps = plan.weight_breakpoints(weighted_as)
         total = long_sum(lambda k: plan.weights(k, weighted_as), 1, n, jumps)
@@ -210,10 +226,11 @@ class March:
         if self._second:
             spread = moments[Block("spread", weighted_as)][0]
             covariance = symmetric(spread + spread_gain(moments, weighted_as, last)) / total**2
-        return Estimate(
+        return AtCheckpoint(
             bias / total, covariance, error("sum", "mean", 1), error("spread", "square", 2)
         )
 
 
 def _floored(sizes: Floats, share: float) -> Floats:
+    """No entry below `share` of the largest, so that one near zero needs no relative accuracy."""
     return sizes.clip(min=share * float(sizes.max()))

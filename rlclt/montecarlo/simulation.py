@@ -5,9 +5,9 @@ import warnings
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rlclt.base import limits
 from rlclt.base.checks import as_count, as_seed
@@ -19,9 +19,11 @@ from rlclt.montecarlo.executors import Workers
 from rlclt.montecarlo.shards import Job
 from rlclt.montecarlo.stores import InMemory, OnDisk, Store
 from rlclt.montecarlo.synchronous import Sweeps
+from rlclt.problems.choices import AveragingLike, CheckpointsLike, Executor, StartLike
 from rlclt.problems.control.recursion import ActionValues
 from rlclt.problems.plan import Plan, start_distribution
 from rlclt.problems.problem import Problem
+from rlclt.problems.steps.resolving import ScheduleLike
 
 # A shard is a few seconds of work, and each worker gets several, since cores differ in speed.
 # But it is wide enough to repay asking the plugins for each block.
@@ -80,18 +82,36 @@ class Sample:
 
 def simulate(
     problem: Problem,
-    checkpoints: Any,
+    checkpoints: CheckpointsLike,
     replicates: int = 2_000,
     seed: Seed = 0,
     *,
-    schedule: Any = defaults.SCHEDULE,
-    averaging: Any = defaults.AVERAGING,
-    theta0: Any = None,
-    start: Any = None,
+    schedule: ScheduleLike = defaults.SCHEDULE,
+    averaging: AveragingLike = defaults.AVERAGING,
+    theta0: ArrayLike | None = None,
+    start: StartLike | None = None,
     threads: int | None = None,
-    executor: Any = None,
+    executor: Executor | None = None,
 ) -> Sample:
-    """Run the recursion. A replicate's numbers depend on the seed and its index alone.
+    """Run the recursion many times. A replicate's numbers depend on the seed and its index alone.
+
+    Each takes θ_{k+1} = θ_k − ε_k (A(e_k) θ_k + b(e_k)), and averages as Polyak and Juditsky
+    (1992) do unless `averaging` says otherwise.
+
+    Args:
+        problem: The chain and the recursion.
+        checkpoints: The n at which to keep the estimates.
+        replicates: How many independent runs.
+        seed: A whole number, or a NumPy generator.
+        schedule: The step sizes, or a rule for them.
+        averaging: The weights of the iterates.
+        theta0: θ_0, as a number or a vector. By default 0, or the benchmark's own.
+        start: The first state, its distribution, or "stationary". By default the environment's.
+        threads: By default, one for each core.
+        executor: A `concurrent.futures` executor or a Dask client, in place of threads.
+
+    Returns:
+        The estimates at each checkpoint, unscaled.
 
     >>> import rlclt
     >>> problem = rlclt.Problem(rlclt.Chain.from_env("FrozenLake-v1"), gamma=0.9)
@@ -151,11 +171,25 @@ def divergence_bound(problem: Problem, theta0: Floats) -> float:
 
 
 def replay(
-    problem: Problem, steps: int, replicates: int = 1, seed: Seed = 0, *, start: Any = None
+    problem: Problem,
+    steps: int,
+    replicates: int = 1,
+    seed: Seed = 0,
+    *,
+    start: StartLike | None = None,
 ) -> Ints:
-    """The transitions that `simulate` sees, as (replicates, steps) rows of `chain.transitions`.
+    """The transitions that `simulate` sees, for feeding to your own code.
 
-    Under synchronous sampling they are (replicates, steps, pairs).
+    Args:
+        problem: The chain, and how it is sampled.
+        steps: How many transitions each replicate takes.
+        replicates: How many walks.
+        seed: As given to `simulate`.
+        start: The first state, its distribution, or "stationary". By default the environment's.
+
+    Returns:
+        (replicates, steps) rows of `chain.transitions`. Under synchronous sampling they are
+        (replicates, steps, pairs).
 
     >>> import rlclt
     >>> chain = rlclt.Chain.from_matrix([[0, 1], [1, 0]], rewards=[5, 7])

@@ -1,7 +1,6 @@
 """The linear recursion θ ← θ − ε (A(e) θ + b(e)), in the factored form that every engine reads."""
 
 import functools
-from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any, ClassVar
 

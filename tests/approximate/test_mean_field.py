@@ -80,7 +80,9 @@ def test_it_agrees_with_the_exact_forecast(problem, schedule, averaging, theta0)
 
 def test_it_is_withheld_while_steps_are_large():
     problem = slow_chain()
-    found = mean_field_forecast(problem, Plan.resolve(problem, [10**8], "constant:step=0.5"), BUDGET)
+    found = mean_field_forecast(
+        problem, Plan.resolve(problem, [10**8], "constant:step=0.5"), BUDGET
+    )
     assert found.withheld.all()
     assert np.isnan(found.bias).all()
     assert "withheld at n = 100,000,000" in found.notices[0]
