@@ -1,6 +1,5 @@
 """The forecast: exact where that is affordable, and otherwise from the mean field."""
 
-import dataclasses
 from dataclasses import dataclass
 from typing import Literal
 
@@ -103,11 +102,10 @@ def best_forecast(
         until = forecasting.exact_until(problem) if effort.exact_steps else 0
         most = effort.second_moments
         return forecasting.forecast_plan(problem, plan, most, until, effort.tolerance)
-    found = mean_field_forecast(problem, plan, effort.pilot, workers)
+    bias = None
     if method is None and _bias_is_quick(problem, plan):
-        exact = forecasting.forecast_plan(problem, plan, 0, tolerance=effort.tolerance)
-        return dataclasses.replace(found, bias=exact.bias, exact_bias=True)
-    return found
+        bias = forecasting.forecast_plan(problem, plan, 0, tolerance=effort.tolerance).bias
+    return mean_field_forecast(problem, plan, effort.pilot, workers, bias)
 
 
 def _bias_is_quick(problem: Problem, plan: Plan) -> bool:

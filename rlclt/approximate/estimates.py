@@ -50,13 +50,18 @@ class _Moments:
     covariance: Floats
     variances: Floats
     error: float
-    """The largest share by which a value's variance may be wrong; infinite if the bias may be."""
+    """The largest share by which a value's variance may be wrong."""
+    bias_holds: bool
 
 
 def mean_field_forecast(
-    problem: Problem, plan: Plan, budget: float = BUDGET, workers: Workers | None = None
+    problem: Problem,
+    plan: Plan,
+    budget: float = BUDGET,
+    workers: Workers | None = None,
+    exact_bias: Floats | None = None,
 ) -> Forecast:
-    """`budget` is for the pilot, in tabular updates."""
+    """`budget` is for the pilot, in tabular updates. An `exact_bias` replaces its own."""
     field, readout, points = problem.mean_field, problem.recursion.readout, plan.checkpoints
     theta_star = field.fixed_point(plan.theta0)
     continuation = Continuation(problem, plan, theta_star)
@@ -74,13 +79,17 @@ def mean_field_forecast(
     with progress.task("Forecasting", count) as advance:
         for index, n in enumerate(points.tolist()):
             found = _moments(continuation, pilot, misfit, plan, readout, n)
-            error[index] = found.error
-            if found.error <= WORST_ERROR:
+            error[index] = found.error if found.bias_holds or exact_bias is not None else np.inf
+            if error[index] <= WORST_ERROR:
                 bias[index], variances[index] = found.bias, found.variances
                 if covariance is not None:
                     covariance[index] = found.covariance
             advance(1)
-    return Forecast(plan, bias, covariance, error, variances, Method.MEAN_FIELD, exact_bias=False)
+    if exact_bias is not None:
+        bias = exact_bias
+    return Forecast(
+        plan, bias, covariance, error, variances, Method.MEAN_FIELD, exact_bias is not None
+    )
 
 
 def _spread(draws: Floats, readout: Matrix) -> tuple[Floats, Floats]:
@@ -159,7 +168,7 @@ def _moments(
     error = float(_share(np.hypot(doubt, sampling), variances).max()) + blurred * plan.window(n)
     sizes = np.maximum(np.abs(readout @ bias), np.sqrt(variances))
     bias_holds = (_share(bias_doubt, sizes) <= _WORST_BIAS_ERROR).all()
-    return _Moments(bias, covariance, variances, error if bias_holds else np.inf)
+    return _Moments(bias, covariance, variances, error, bool(bias_holds))
 
 
 def _normalised(plan: Plan, n: int, total: float, k: Floats) -> Floats:

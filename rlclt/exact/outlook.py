@@ -53,6 +53,7 @@ class Outlook:
 
 def outlook_of(forecast: Forecast, reference: Reference, readout: Matrix) -> Outlook:
     bias, scale = np.asarray(readout @ forecast.bias.T).T, reference.scale
+    scales = scale[:, None] * (1.0 if reference.stretch is None else reference.stretch)
     limit_variance = np.full(bias.shape, np.nan)
     mismatch = np.full(len(scale), np.nan)
     if reference.covariance is not None:
@@ -63,7 +64,7 @@ def outlook_of(forecast: Forecast, reference: Reference, readout: Matrix) -> Out
     if covariance is not None and law is not None and len(law) <= _MOST_FOR_BURES:
         root = psd_root(law)
         for index in np.flatnonzero(~forecast.withheld):
-            mismatch[index] = bures(covariance[index] * scale[index] ** 2, root)
+            mismatch[index] = bures(covariance[index] * np.outer(*[scales[index]] * 2), root)
     reach = Z * np.sqrt(np.where(limit_variance > 0, limit_variance, np.nan))
     with np.errstate(divide="ignore", invalid="ignore"):
         low, high = ((side * reach - bias) / np.sqrt(variance) for side in (-1, 1))
@@ -72,7 +73,7 @@ def outlook_of(forecast: Forecast, reference: Reference, readout: Matrix) -> Out
         bias,
         np.sqrt(bias**2 + variance),
         special.ndtr(high) - special.ndtr(low),
-        scale * np.linalg.norm(forecast.bias, axis=1),
+        np.linalg.norm(scales * forecast.bias, axis=1),
         mismatch,
     )
 

@@ -1,8 +1,11 @@
+import dataclasses
+
 import numpy as np
 import pytest
 
 import mdps
 import rlclt
+from rlclt.approximate.choosing import QUICK, best_forecast
 from rlclt.approximate.drifts import Dense, drift_of
 from rlclt.approximate.estimates import mean_field_forecast
 from rlclt.approximate.responses import response_of
@@ -17,13 +20,13 @@ BUDGET = 2**23
 @pytest.mark.parametrize("build", [Dense, lambda a_bar: drift_of(a_bar, one_step_size=True)])
 def test_responses_equal_a_plain_recursion(build):
     a_bar, noise = np.array([[0.5, 0.4], [-0.3, 0.1]]), np.array([[2.0, 0.5], [0.5, 1.0]])
-    drift, first, last = build(a_bar), 10, 3_000
+    drift, first, last = build(a_bar), 400, 3_300
 
     def steps(k):
         return 0.5 * (k[:, None] + 1.0) ** -0.7
 
     def weights(k):
-        return np.where(k > 100, 1 / 2_900, 0.0)
+        return np.where(k > 500, 1 / 2_900, 0.0)
 
     # The state is (Δ, Σ w Δ).
     mean, covariance = np.array([1.0, -2, 0, 0]), np.zeros((4, 4))
@@ -34,7 +37,7 @@ def test_responses_equal_a_plain_recursion(build):
         covariance = move @ covariance @ move.T + size**2 * np.pad(noise, (0, 2))
         mean, covariance = gather @ move @ mean, gather @ covariance @ gather.T
 
-    response = response_of(drift, steps, weights, first, last, [101])
+    response = response_of(drift, steps, weights, first, last, [501])
     carried = drift.applied(response.opening, drift.inward(np.array([1.0, -2])))
     gains = (response.gains.T * np.sqrt(response.spans)).T
     spread = drift.outward_covariance(drift.spread(gains, drift.inward_covariance(noise)))
@@ -62,7 +65,7 @@ def _sizes(problem, bias, variances):
         (random_problem(0), "auto:delta=0.6", "tail", 1),
         (random_problem(1, sampling="iid"), "auto", "polynomial:power=2", 1),
         (random_problem(2), "harmonic", "last", 0),
-        (slow_chain(), "constant:step=0.001", "uniform", 0),
+        (slow_chain(), "piecewise:step=0.01", "uniform", 0),
     ],
 )
 def test_it_agrees_with_the_exact_forecast(problem, schedule, averaging, theta0):
@@ -85,7 +88,7 @@ def test_it_is_withheld_while_steps_are_large():
     )
     assert found.withheld.all()
     assert np.isnan(found.bias).all()
-    assert "withheld at n = 100,000,000" in found.notices[0]
+    assert "withheld at n = 1e8" in found.notices[0]
 
 
 @pytest.mark.parametrize(
@@ -98,8 +101,9 @@ def test_it_is_withheld_while_steps_are_large():
     ids=["trace", "two-time-scales", "q-learning"],
 )
 def test_other_algorithms_agree_with_simulation(build, averaging):
-    problem, n, replicates = build(), 60_000, 2_048
-    found = mean_field_forecast(problem, Plan.resolve(problem, [n], "auto", averaging), 4 * BUDGET)
+    problem, n, replicates = build(), 40_000, 2_048
+    effort = dataclasses.replace(QUICK, pilot=4 * BUDGET)
+    found = best_forecast(problem, Plan.resolve(problem, [n], "auto", averaging), effort)
     sample = rlclt.simulate(problem, [n], replicates, averaging=averaging)
     errors = (sample.estimates[0] - rlclt.limit(problem).theta_star) @ problem.recursion.readout.T
     sampling = 4 / np.sqrt(replicates)

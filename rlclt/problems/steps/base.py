@@ -53,8 +53,11 @@ class Steps(ABC):
     """A factor on every step, as `times=` in any spec asks for."""
 
     clock: ClassVar[Clock] = Clock.STEPS
-    data_dependent: ClassVar[bool] = True
-    """Whether replicates take different steps, which the exact forecast cannot follow."""
+
+    @property
+    def data_dependent(self) -> bool:
+        """Whether replicates take different steps, which no forecast can follow."""
+        return True
 
     @classmethod
     @abstractmethod

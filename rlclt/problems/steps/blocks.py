@@ -58,6 +58,10 @@ class BlockSteps(Steps):
         return cls(slow.plugin, slow.times, slow=slow, fast=fast, split=recursion.slow)
 
     @property
+    def data_dependent(self) -> bool:
+        return self.slow.data_dependent or self.fast.data_dependent
+
+    @property
     def scheduled(self) -> bool:
         return isinstance(self.slow, Scheduled) and isinstance(self.fast, Scheduled)
 

@@ -31,7 +31,9 @@ class Scheduled(Steps):
 class ScalarSteps(Scheduled):
     """One ε_k for every parameter of every replicate."""
 
-    data_dependent: ClassVar[bool] = False
+    @property
+    def data_dependent(self) -> bool:
+        return False
 
     def stepper(self, replicates: int, dimension: int) -> Stepper:
         return lambda k, direction: self.sizes([k])[0] * direction
