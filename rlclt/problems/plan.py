@@ -27,6 +27,9 @@ from rlclt.problems.sums import long_sum
 from rlclt.problems.time_scales import TwoScaleRecursion
 from rlclt.sources.chain import Chain
 
+# θ_0 counts as forgotten once the slowest direction has shrunk by e^-3.
+_FORGOTTEN = 3.0
+
 
 @dataclass(frozen=True, eq=False)
 class Plan:
@@ -124,6 +127,16 @@ class Plan:
         return self.averaging.fault(
             f"gives no weight to any iterate at n = {n}. Start the checkpoints later"
         )
+
+    def settled_from(self, lambda_min: float) -> float:
+        """The first checkpoint at which θ_0 is forgotten; 0 where only the data can tell."""
+        if self.data_dependent:
+            return 0
+        for n in self.checkpoints.tolist():
+            travelled = long_sum(self.step_sizes, 0, n - 1, self.step_breakpoints(n))
+            if travelled * lambda_min >= _FORGOTTEN:
+                return float(n)
+        return np.inf
 
     @functools.cached_property
     def trend(self) -> Trend:

@@ -72,12 +72,11 @@ def _section(document: Document) -> dict[str, Any]:
             frames.append(
                 (n, [(d.__doc__, image) for d, image in zip(moving, images, strict=True)])
             )
-    still = figures.images(document)
+    still, sheets = figures.images(document), figures.available_sheets(document)
     return {
         "document": document,
-        "images": [
-            (drawings[name].__doc__, png) for name, png in still.items() if name not in _MOVING
-        ],
+        "sheets": [(sheet.__doc__, still[name]) for name, sheet in sheets.items()],
+        "images": [(d.__doc__, still[name]) for name, d in drawings.items() if name not in _MOVING],
         "frames": frames,
         "settings": {k: _brief(v) for k, v in plain(document.settings).items() if v is not None},
         "experiment": experiment_text(_unplaced(document.experiment))

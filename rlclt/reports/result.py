@@ -83,7 +83,7 @@ class Result(Document):
         """Draw every figure on one sheet."""
         from rlclt.reports import figures
 
-        return figures.sheet(self)
+        return figures.all_drawings(self)
 
     def save(self, folder: str | Path, overwrite: bool = False) -> Path:
         """Write the result, its figures and its report."""

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 import rlclt
+from rlclt.base.errors import RlcltError
 from rlclt.cli import options as flags
 from rlclt.cli.jobs import present
 from rlclt.reports.escaping import printable
@@ -20,9 +21,17 @@ from rlclt.reports.escaping import printable
     type=click.Choice(["pdf", "svg"]),
     help="Also write each figure in this format, in DIR/figures.",
 )
+@click.option(
+    "--figure", metavar="FILE", help="Write a sweep's figure for a paper, as .pdf, .svg or .png."
+)
 @flags.together(flags.overwrite, flags.as_json)
 def command(
-    folders: tuple[str, ...], out: str | None, figures: str | None, overwrite: bool, json: bool
+    folders: tuple[str, ...],
+    out: str | None,
+    figures: str | None,
+    figure: str | None,
+    overwrite: bool,
+    json: bool,
 ) -> None:
     """Write the report of a saved result, or compare several."""
     from rlclt.base.files import atomically, require_new
@@ -35,6 +44,10 @@ def command(
     own = single and out is None
     page = Path(folders[0]) / REPORT if own else Path(out or "comparison.html")
     require_new(page, overwrite or own)
+    if figure:
+        if not (single and isinstance(results[0], rlclt.SweepResult)):
+            raise RlcltError("--figure is for one sweep. For other results, use --figures pdf.")
+        results[0].save_figure(figure, overwrite=overwrite)
     files = {page: html.page(results, folders).encode()}
     for folder, result in zip(folders, results, strict=True) if figures else ():
         for name, image in images(result, str(figures)).items():

@@ -1,52 +1,99 @@
 """`rlclt sweep`."""
 
+from pathlib import Path
+
 import click
 
 import rlclt
 from rlclt.base.errors import RlcltError
 from rlclt.cli import options as flags
-from rlclt.cli.jobs import Options, reported
+from rlclt.cli.jobs import Options, notice, reported
+from rlclt.hooks import defaults
 
 
 @click.command("sweep")
 @click.argument("source", nargs=-1)
-@flags.problem
+@flags.problem_with(
+    click.option(
+        "--algorithm",
+        multiple=True,
+        metavar="SPEC",
+        help=f"Repeatable, as in td-lambda:lam=0,0.5,1. [default: {defaults.ALGORITHM}]",
+    )
+)
 @click.option("--problem", multiple=True, type=click.UNPROCESSED, hidden=True)
 @click.option(
-    "--schedule", multiple=True, metavar="SPEC", help="Repeatable. [default: auto at six δ]"
+    "--schedule",
+    multiple=True,
+    metavar="SPEC",
+    help="Repeatable. [default: auto, at six δ for a single algorithm]",
 )
 @click.option(
     "--averaging", multiple=True, metavar="SPEC", help="Repeatable. [default: uniform, tail]"
 )
-@click.option("--objective", metavar="mse|distance", help="What to rank by. [default: mse]")
 @click.option(
-    "--method", metavar="forecast|simulation", help="[default: the forecast, where it is quick]"
+    "--objective",
+    metavar="mse|distance",
+    help="What to rank by. [default: mse, or distance with --metric]",
+)
+@click.option("--metric", metavar="SPEC", help="The distance to the limit. [default: bures]")
+@click.option(
+    "--method", metavar="forecast|simulation", help="[default: the forecast, where it is quicker]"
 )
 @click.option(
     "--tune", is_flag=True, help="First scale each rule's steps by the best power of two."
 )
+@click.option(
+    "--figure", metavar="FILE", help="Write the figure for a paper, as .pdf, .svg or .png."
+)
+@click.option(
+    "--label", multiple=True, metavar="NAME", help="Each contestant's name in figures, in order."
+)
 @flags.together(flags.length, flags.beginning, flags.replicates, flags.workers, flags.output)
 @reported
-def command(options: Options) -> "rlclt.Result":
-    """Rank schedules and averaging schemes for a budget of --steps.
+def command(options: Options) -> "rlclt.SweepResult":
+    """Rank algorithms, schedules and averaging schemes for a budget of --steps.
 
     An option with several values is a grid, as in --schedule polynomial:delta=0.6,2/3,0.75.
     Give several SOURCEs to find what does well on all of them.
     """
+    from rlclt.base.files import require_new
+    from rlclt.reports.figures import format_of
+    from rlclt.studies.sweep.grids import expanded
+
+    figure = options["figure"] and Path(options["figure"])
+    if figure:
+        format_of(figure)
+        require_new(figure, options["overwrite"])
+    algorithms = expanded(options["algorithm"] or defaults.ALGORITHM)
+    lists = {
+        "schedules": options["schedule"],
+        "averaging": options["averaging"],
+        "labels": options["label"],
+        "algorithms": algorithms if len(algorithms) > 1 else (),
+    }
+    names = ("steps", "checkpoints", "objective", "metric", "method", "tune", "replicates", "seed")
+    result = rlclt.sweep(
+        _problems(options | {"algorithm": algorithms[0]}),
+        **{name: given for name, given in lists.items() if given},
+        **flags.plan_of(options, *names, "threads", "executor"),
+    )
+    if figure:
+        try:
+            result.save_figure(figure, overwrite=options["overwrite"])
+        except RlcltError as error:  # the sweep itself is still printed and saved
+            notice(error)
+    return result
+
+
+def _problems(options: Options) -> "list[rlclt.Problem]":
     from rlclt.cli.sources import problem_of
 
     # An experiment file's [[problem]] tables each override the shared flags.
     own = [{"source": source} for source in options["source"]] or options["problem"]
     if not own or not all(isinstance(each, dict) and "source" in each for each in own):
         raise RlcltError("Give a SOURCE, such as FrozenLake-v1, for each problem.")
-    problems = [
+    return [
         problem_of(options | each | {"env_arg": [*options["env_arg"], each.get("env_arg", {})]})
         for each in own
     ]
-    grids = {"schedules": options["schedule"], "averaging": options["averaging"]}
-    names = ("steps", "checkpoints", "objective", "method", "tune", "replicates", "seed", "threads")
-    return rlclt.sweep(
-        problems,
-        **{name: specs for name, specs in grids.items() if specs},
-        **flags.plan_of(options, *names, "executor"),
-    )

@@ -102,7 +102,11 @@ class Steps(ABC):
     @functools.cached_property
     def spec(self) -> str:
         """With every number resolved, to record or to paste into `--schedule`."""
-        own = self.plugin.spec
-        common = [f"clock={self.clock}"] * (self.clock is not Clock.STEPS)
-        common += [f"times={self.times}"] * (self.times != 1)
-        return f"{own}{',' if ':' in own else ':'}{','.join(common)}" if common else own
+        return spec_of(self.plugin, self.clock, self.times)
+
+
+def spec_of(plugin: Plugin, clock: Clock, times: float) -> str:
+    """The plugin's spec, with the options that every schedule takes."""
+    own = plugin.spec
+    common = [f"clock={clock}"] * (clock is not Clock.STEPS) + [f"times={times}"] * (times != 1)
+    return f"{own}{',' if ':' in own else ':'}{','.join(common)}" if common else own

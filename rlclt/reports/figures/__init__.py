@@ -1,18 +1,23 @@
-"""Figures. Each is a function of a result and an `ax`, and returns the axes."""
+"""Figures. A `Drawing` is one panel on an `ax`, and a `Sheet` is a figure of several panels."""
 
 import functools
 import io
 import math
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
+import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rlclt.base.errors import unknown_name
+from rlclt.base.errors import RlcltError, unknown_name
 from rlclt.reports.document import Document
-from rlclt.reports.figures.style import SIZE, Drawing
+from rlclt.reports.figures.style import SIZE, Drawing, Sheet
+
+FORMATS = ("pdf", "svg", "png")
+_SHEET_DPI = 200
 
 
 def available(document: Document) -> dict[str, Drawing]:
@@ -21,15 +26,26 @@ def available(document: Document) -> dict[str, Drawing]:
     return {name: drawing for name, drawing in drawings if drawing.applies(document)}
 
 
+def available_sheets(document: Document) -> dict[str, Sheet]:
+    return {name: sheet for name, sheet in document.sheets().items() if sheet.applies(document)}
+
+
 def draw(document: Document, name: str | None, ax: Axes | None, **options: Any) -> Axes:
-    drawings = available(document)
+    drawings, sheets = available(document), available_sheets(document)
     name = name or next(iter(drawings), "")
-    if name not in drawings:
-        raise unknown_name("figure", name, drawings)
-    return drawings[name](document, ax, **options)
+    if name in drawings:
+        return drawings[name](document, ax, **options)
+    if name not in sheets:
+        raise unknown_name("figure", name, [*drawings, *sheets])
+    if ax is not None or options.pop("label", None) or options.pop("color", None):
+        raise RlcltError(
+            f"{name} is a whole figure of several panels, which takes no ax, label or color. For "
+            f"one panel, draw one of {', '.join(drawings)}."
+        )
+    return sheets[name](document, **options).axes[0]
 
 
-def sheet(document: Document) -> Figure:
+def all_drawings(document: Document) -> Figure:
     from matplotlib import pyplot
 
     drawings = list(available(document).values())
@@ -51,19 +67,36 @@ def image(
 
     Fixed `margins` halve the time, and keep the axes still from one frame to the next.
     """
-    figure, buffer = Figure(size, layout=None if margins else "constrained"), io.BytesIO()
+    figure = Figure(size, layout=None if margins else "constrained")
     if margins:
         figure.subplots_adjust(**margins)
-    with warnings.catch_warnings():
+    return _content(figure, lambda: paint(figure.add_subplot()), kind, dpi)
+
+
+def sheet_image(document: Document, sheet: Sheet, kind: str = "png") -> bytes:
+    figure = Figure(sheet.size(document), layout="constrained")
+    return _content(figure, lambda: sheet(document, figure), kind, _SHEET_DPI)
+
+
+def _content(figure: Figure, paint: Callable[[], object], kind: str, dpi: int) -> bytes:
+    buffer = io.BytesIO()
+    # Publishers refuse the Type 3 fonts that Matplotlib embeds by default.
+    with warnings.catch_warnings(), matplotlib.rc_context({"pdf.fonttype": 42}):
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a state may be named in any script
-        paint(figure.add_subplot())
+        paint()
         figure.savefig(buffer, format=kind, dpi=dpi)
     return buffer.getvalue()
 
 
 @functools.lru_cache(maxsize=1)  # saving wants them as files and again in the report
 def images(document: Document, kind: str = "png") -> dict[str, bytes]:
-    return {
-        name: image(functools.partial(drawing, document), kind=kind)
-        for name, drawing in available(document).items()
+    sheets, drawings = available_sheets(document).items(), available(document).items()
+    return {name: sheet_image(document, sheet, kind) for name, sheet in sheets} | {
+        name: image(functools.partial(drawing, document), kind=kind) for name, drawing in drawings
     }
+
+
+def format_of(file: Path) -> str:
+    if (kind := file.suffix.lower().removeprefix(".")) not in FORMATS:
+        raise RlcltError(f"Cannot tell the format of {file}. End its name in .pdf, .svg or .png.")
+    return kind

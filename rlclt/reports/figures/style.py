@@ -1,12 +1,15 @@
 """What all figures share."""
 
 import functools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import is_color_like
+from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 from matplotlib.typing import ColorType
 
@@ -18,6 +21,9 @@ from rlclt.reports.document import Document
 from rlclt.reports.figures import overlays
 
 SIZE = (6.0, 4.0)
+PAGE_WIDTH = 7.0
+# In inches.
+_LEGEND_HANDLE, _LEGEND_CHARACTER = 0.45, 0.05
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
 BLUE, ORANGE, GREEN = "#0072B2", "#E69F00", "#009E73"
 RED, PURPLE, SKY = "#D55E00", "#CC79A7", "#56B4E9"
@@ -46,8 +52,7 @@ class Drawing:
         color: ColorType | None = None,
         **options: Any,
     ) -> Axes:
-        if color is not None and not is_color_like(color):
-            raise RlcltError(f"{color!r} is not a colour. Give a name such as 'red', or '#0072B2'.")
+        color = None if color is None else as_colour(color)
         ax = new_axes() if ax is None else ax
         before = overlays.drawn_on(ax)
         self._paint(result, ax, **options)
@@ -68,6 +73,59 @@ class Drawing:
 def drawing(when: Callable[[Any], object] = lambda _: True) -> Callable[..., Drawing]:
     """Make a `Drawing` of a function of a result and an `ax`, for the results that pass `when`."""
     return lambda paint: Drawing(paint, when)
+
+
+class Sheet:
+    """A figure of several panels, sized for a page. Called without a `figure`, it makes one."""
+
+    def __init__(
+        self,
+        paint: Callable[..., None],
+        size: Callable[[Any], tuple[float, float]],
+        applies: Callable[[Any], object],
+    ) -> None:
+        self._paint, self.size, self.applies = paint, size, applies
+        functools.update_wrapper(self, paint)
+
+    def __call__(self, result: Document, figure: Figure | None = None, **options: Any) -> Figure:
+        if figure is None:
+            from matplotlib import pyplot
+
+            figure = pyplot.figure(figsize=self.size(result), layout="constrained")
+        self._paint(result, figure, **options)
+        return figure
+
+
+def sheet(
+    size: Callable[[Any], tuple[float, float]], when: Callable[[Any], object]
+) -> Callable[..., Sheet]:
+    """Make a `Sheet` of a function of a result and a figure. `size` gives its inches."""
+    return lambda paint: Sheet(paint, size, when)
+
+
+def for_print(ax: Axes) -> None:
+    """Type of the size that a paper's captions have."""
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.tick_params(which="both", labelsize=7)
+    ax.title.set_fontsize(9)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.label.set_fontsize(8)
+
+
+def legend_below(figure: Figure, handles: Sequence[Artist], names: Sequence[str]) -> None:
+    """One legend for all panels, in as many columns as fit the figure's width."""
+    widest = _LEGEND_HANDLE + _LEGEND_CHARACTER * max(map(len, names), default=0)
+    columns = max(int(figure.get_figwidth() / widest), 1)
+    columns = math.ceil(len(names) / math.ceil(len(names) / columns))
+    figure.legend(
+        handles, names, loc="outside lower center", ncols=columns, fontsize=7.5, frameon=False
+    )
+
+
+def as_colour(colour: ColorType) -> ColorType:
+    if not is_color_like(colour):
+        raise RlcltError(f"{colour!r} is not a colour. Give a name such as 'red', or '#0072B2'.")
+    return colour
 
 
 def new_axes() -> Axes:

@@ -1,77 +1,242 @@
-"""Figures of a contest between schedules."""
+"""Figures of a contest between ways to run a problem."""
 
-from typing import Any
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
 from rlclt.base import text
-from rlclt.base.errors import unknown_name
-from rlclt.reports.document import Document
+from rlclt.base.errors import RlcltError, unknown_name
+from rlclt.base.types import Floats
+from rlclt.distances.units import Unit
 from rlclt.reports.escaping import for_figure
 from rlclt.reports.figures import style
-from rlclt.reports.figures.style import GREY, drawing, positive
+from rlclt.reports.figures.style import GREY, drawing, positive, sheet
 
-_NAMED_CURVES = 7
+if TYPE_CHECKING:
+    from rlclt.studies.sweep.result import Exponents, Standings, SweepResult
+
+_MOST_NAMED = 12
 _BUDGETS = 5
+_COLUMNS = 3
+_PANEL_HEIGHT, _LEGEND_ROW = 2.5, 0.19
+_DASHES = ("-", "--", "-.", (0, (4, 1, 1, 1, 1, 1)))
+_FIT = {"linewidth": 5, "alpha": 0.3, "solid_capstyle": "butt"}
+
+Look = dict[str, Any]
 
 
-def _problem(result: Document, name: str | None) -> tuple[str, Any]:
-    problems = result.data["problems"]
-    name = next(iter(problems)) if name is None else name
-    if name not in problems:
-        raise unknown_name("problem", name, problems)
-    return for_figure(name), problems[name]
+def standings_on(result: "SweepResult", problem: str | None) -> tuple[str, "Standings"]:
+    """A problem's name, as a title, and its standings. By default the first problem's."""
+    name = next(iter(result.problems)) if problem is None else problem
+    if name not in result.problems:
+        raise unknown_name("problem", name, result.problems)
+    return for_figure(name), result.problems[name]
 
 
-def _values(result: Document, name: str | None = None) -> Any:
-    values = _problem(result, name)[1][result.data["objective"]]
+def _scores(result: "SweepResult", standings: "Standings") -> Floats:
+    values = standings[result.objective]
     return positive(np.where(np.isfinite(values), values, np.nan))
 
 
-@drawing(when=lambda result: np.isfinite(_values(result)).any())
-def curves(result: Document, ax: Axes, problem: str | None = None) -> None:
-    """Each pair's score against n, with the best ones named."""
-    name, data = _problem(result, problem)
-    n, values = result.data["checkpoints"], _values(result, problem)
-    for rank, index in enumerate(data["order"]):
-        label = for_figure(f"{data['schedule'][index]}; {data['averaging'][index]}")
-        if rank < _NAMED_CURVES:
-            ax.plot(n, values[index], label=label, zorder=20 - rank, **style.look(rank))
-        else:
-            ax.plot(n, values[index], color=GREY, linewidth=0.6, alpha=0.5)
-    by_error = result.data["objective"] == "mse"
-    style.against_n(
-        ax, name, "mean squared error" if by_error else "relative distance to the limit"
-    )
+def _has_scores(result: "SweepResult") -> bool:
+    return any(np.isfinite(_scores(result, each)).any() for each in result.problems.values())
 
 
-@drawing(when=lambda result: _problem(result, None)[1]["exponents"])
-def exponents(result: Document, ax: Axes, problem: str | None = None) -> None:
+def _quantity(result: "SweepResult") -> str:
+    if result.objective == "mse":
+        truth = any(each.against_truth for each in result.problems.values())
+        return "mean squared error" + (" from true values" if truth else " of the values")
+    metric = for_figure(result.metric or "bures")
+    if result.unit in (Unit.DEVIATIONS, Unit.PROBABILITY):
+        unit = "standard deviations" if result.unit is Unit.DEVIATIONS else "probability"
+        return f"{metric} distance to the limit\n({unit})"
+    return f"{metric} distance to the limit\n(relative to the limit's size)"
+
+
+def _looks(
+    result: "SweepResult", labels: Sequence[str] | None, colors: Sequence[Any] | None
+) -> dict[int, Look]:
+    """The same in every panel: a colour for each rule, and dashes for each averaging scheme."""
+    first = next(iter(result.problems.values()))
+    count = len(first.order)
+    for name, given in (("labels", labels), ("colors", colors)):
+        if given is not None and (isinstance(given, str) or len(given) != count):
+            raise RlcltError(f"Give a list of {count} {name}, one for each contestant.")
+    if labels is None:
+        saved = [f"{a}; {b}" for a, b in zip(first.schedule, first.averaging, strict=True)]
+        labels = [for_figure(label) for label in result.labels or saved]
+    order = first.order if result.order is None else result.order
+    named = sorted(order[: count if colors else _MOST_NAMED].tolist())
+    schemes = list(dict.fromkeys(first.averaging))
+    # Entries come rule by rule, so a new rule begins wherever the schemes begin again.
+    rules = np.cumsum([scheme in (schemes[0], "") for scheme in first.averaging])
+    rules = rules if rules[-1] > 1 else np.arange(count)
+    kept, schemes = np.unique(rules[named]).tolist(), [scheme for scheme in schemes if scheme]
+    looks = {}
+    for index in named:
+        scheme = schemes.index(first.averaging[index]) if first.averaging[index] else 0
+        look = style.look(kept.index(rules[index]))
+        look |= {"label": labels[index], "linestyle": _DASHES[scheme % len(_DASHES)]}
+        looks[index] = look | {"markersize": 3.5, "linewidth": 1.2}
+        if colors:
+            looks[index]["color"] = style.as_colour(colors[index])
+    return looks
+
+
+def _panel(
+    result: "SweepResult", ax: Axes, problem: str | None, looks: dict[int, Look]
+) -> tuple[list[Line2D], dict[str, Any]]:
+    """Draws one problem. Returns the fitted ranges, named by slope, and the guides by meaning."""
+    name, standings = standings_on(result, problem)
+    n, values = result.checkpoints, _scores(result, standings)
+    fits: list[Line2D] = []
+    guides: dict[str, Any] = {}
+    for index, curve in enumerate(values):
+        if index not in looks:
+            (guides["the others"],) = ax.plot(n, curve, color=GREY, linewidth=0.5, alpha=0.4)
+            continue
+        look = looks[index]
+        if standings.assumed and standings.assumed[index] and result.objective == "distance":
+            look = look | {"markerfacecolor": "white"}
+            guides["limit assumed, not proved"] = Line2D(
+                [], [], c=GREY, mfc="w", marker="o", ms=4, ls=""
+            )
+        ax.plot(n, curve, zorder=3, **look)
+        if np.isinf(standings[result.objective][index]).any():
+            lost = n[np.isinf(standings[result.objective][index])][0]
+            place = ax.get_xaxis_transform()
+            ax.plot(lost, 0.97, "x", color=look["color"], transform=place, clip_on=False)
+            guides["diverged"] = Line2D([], [], color=GREY, marker="x", linestyle="")
+        if rate := standings.rate and standings.rate[index]:
+            used = (n >= rate.first) & (n <= rate.last)
+            slope = f"{rate.slope:.2f}" + f" ± {(rate.high - rate.low) / 2:.2f}" * (
+                rate.high - rate.low >= 0.01
+            )
+            ax.plot(n[used], curve[used], color=look["color"], **_FIT)  # type: ignore[arg-type]
+            shown = {key: look[key] for key in ("color", "marker", "markersize", "linestyle")}
+            fits.append(Line2D([], [], label=slope.replace("-", "−"), linewidth=1, **shown))
+            guides["range of the fitted slope"] = Line2D([], [], color=GREY, **_FIT)  # type: ignore[arg-type]
+    guides |= _floor(result, standings, ax)
+    style.against_n(ax, name, _quantity(result))
+    guides |= _bands(n, standings, ax, looks)
+    return fits, guides
+
+
+def _floor(result: "SweepResult", standings: "Standings", ax: Axes) -> dict[str, Any]:
+    n = result.checkpoints
+    if result.objective == "mse":
+        if not standings.limit_mse:
+            return {}
+        return {"the limit, Γ/n": ax.plot(n, standings.limit_mse / n, ":", color=GREY)[0]}
+    floors = np.unique(standings.floor[standings.floor > 0])
+    lines = [ax.plot(n, np.full(len(n), floor), ":", color=GREY)[0] for floor in floors]
+    return {"sampling floor": lines[0]} if lines else {}
+
+
+def _bands(n: Any, standings: "Standings", ax: Axes, looks: dict[int, Look]) -> dict[str, Any]:
+    """Drawn last, since an interval that reaches zero must not stretch a log axis."""
+    low, high = standings.low, standings.high
+    if low is None or high is None or not (high > low).any():
+        return {}
+    bottom, top = ax.get_ylim()
+    for index, look in looks.items():
+        lower = np.maximum(low[index], bottom / 2)
+        ax.fill_between(n, lower, high[index], color=look["color"], alpha=0.13, linewidth=0)
+    ax.set_ylim(bottom / 1.3, top * 1.1)
+    return {"95% interval": Patch(color=GREY, alpha=0.2, linewidth=0)}
+
+
+@drawing(when=lambda result: np.isfinite(_scores(result, standings_on(result, None)[1])).any())
+def curves(result: "SweepResult", ax: Axes, problem: str | None = None) -> None:
+    """Each contestant's score against n, with its interval."""
+    _, guides = _panel(result, ax, problem, _looks(result, None, None))
+    for meaning, guide in guides.items():
+        if guide.axes is ax:
+            guide.set_label(meaning)
+
+
+def _paper_size(result: "SweepResult") -> tuple[float, float]:
+    count = len(result.problems)
+    entries = min(len(next(iter(result.problems.values())).order), _MOST_NAMED)
+    legend = _LEGEND_ROW * (math.ceil(entries / _COLUMNS) + 1.5)
+    width = style.PAGE_WIDTH if count > 1 else 0.7 * style.PAGE_WIDTH
+    return width, math.ceil(count / _columns(count)) * _PANEL_HEIGHT + legend
+
+
+def _columns(panels: int) -> int:
+    return 2 if panels == 4 else min(panels, _COLUMNS)
+
+
+@sheet(_paper_size, when=_has_scores)
+def paper(
+    result: "SweepResult",
+    figure: Figure,
+    labels: Sequence[str] | None = None,
+    colors: Sequence[Any] | None = None,
+) -> None:
+    """Each contestant's score against n, with one panel for each problem."""
+    looks, columns = _looks(result, labels, colors), _columns(len(result.problems))
+    rows, guides = math.ceil(len(result.problems) / columns), {}
+    for place, problem in enumerate(result.problems):
+        ax = figure.add_subplot(rows, columns, place + 1)
+        fits, own = _panel(result, ax, problem, looks)
+        guides |= own
+        style.for_print(ax)
+        if place % columns:
+            ax.set_ylabel("")
+        if 0 < len(fits) <= _MOST_NAMED // 2:
+            small = {"fontsize": 6, "title_fontsize": 6, "labelspacing": 0.2, "borderpad": 0.3}
+            ax.legend(handles=fits, title="slope", edgecolor="none", **small)
+    entries = {f"{index}": Line2D([], [], **look) for index, look in looks.items()}
+    names = [look["label"] for look in looks.values()]
+    style.legend_below(figure, [*entries.values(), *guides.values()], [*names, *guides])
+
+
+@drawing(when=lambda result: standings_on(result, None)[1].exponents)
+def exponents(result: "SweepResult", ax: Axes, problem: str | None = None) -> None:
     """The distance's exponent against δ beside Theorem 4's, and the best δ at each budget."""
-    name, data = _problem(result, problem)
-    if data["exponents"] is None:
-        raise unknown_name("exponents for", name, [])
-    found, n = data["exponents"], result.data["checkpoints"]
+    name, standings = standings_on(result, problem)
+    if (found := standings.exponents) is None:
+        raise RlcltError(f"The sweep on {name} has fewer than two δ that Theorem 4 covers.")
     delta = np.linspace(0.5, 1, 61)
-    ax.plot(delta, np.maximum(0.5 - delta, (delta - 1) / 2), "k--", label="Theorem 4's upper bound")
-    usable = np.flatnonzero(np.isfinite(found["slope"]).any(axis=0))
-    picks = np.linspace(len(usable) // 4, len(usable) - 1, _BUDGETS if len(usable) else 0)
-    for index, column in enumerate(np.unique(usable[picks.round().astype(int)])):
-        slopes = found["slope"][:, column]
-        best = found["best_delta"][column]
-        look = style.look(index)
-        verdict = (
-            f"δ = {best:.3g} is nearest" if np.isfinite(best) else "the nearest is at the floor"
-        )
-        ax.plot(found["delta"], slopes, label=f"n = {text.count(n[column])}: {verdict}", **look)
-        chosen = found["delta"] == best
-        ax.plot(found["delta"][chosen], slopes[chosen], "o", ms=12, mfc="none", color=look["color"])
+    theory = np.maximum(0.5 - delta, (delta - 1) / 2)
+    ax.plot(delta, theory, "--", color=GREY, label="Theorem 4's upper bound")
+    families = np.array(found.family or [""] * len(found.delta))
+    usable = np.flatnonzero(np.isfinite(found.slope).any(axis=0))
+    title = f"Which δ is best on {name}?"
+    if len(set(families)) == 1:
+        picks = np.linspace(len(usable) // 4, len(usable) - 1, _BUDGETS if len(usable) else 0)
+        for index, column in enumerate(np.unique(usable[picks.round().astype(int)])):
+            best = found.best_delta[column]
+            said = f"δ = {best:.3g} is nearest" if best > 0 else "the nearest is at the floor"
+            label = f"n = {text.count(result.checkpoints[column])}: {said}"
+            _family(ax, found, np.arange(len(families)), column, label, index)
+    elif len(usable):
+        title = f"Which δ is best on {name} at n = {text.count(result.checkpoints[usable[-1]])}?"
+        for index, family in enumerate(dict.fromkeys(families.tolist())):
+            rows = np.flatnonzero(families == family)
+            _family(ax, found, rows, usable[-1], for_figure(family), index)
     ax.set(
-        title=f"Which δ is best on {name}?",
+        title=title,
         xlabel="δ (circled: nearest to the limit at that n)",
-        ylabel="local exponent of the distance",
+        ylabel=f"local exponent of the {for_figure(result.metric or 'bures')} distance",
     )
     low, high = ax.get_ylim()
     ax.set_ylim(low - 0.45 * (high - low), high)  # room for the legend
     ax.grid(alpha=0.2)
+
+
+def _family(ax: Axes, found: "Exponents", rows: Any, column: int, label: str, index: int) -> None:
+    look, slopes = style.look(index), found.slope[:, column]
+    ax.plot(found.delta[rows], slopes[rows], label=label, **look)
+    best = rows[found.delta[rows] == found.best_delta[column]]
+    if found.best_row is not None:
+        best = best[best == found.best_row[column]]
+    if len(best):
+        ax.plot(found.delta[best], slopes[best], "o", ms=12, mfc="none", color=look["color"])

@@ -19,7 +19,6 @@ from rlclt.problems.problem import Problem
 from rlclt.studies.common.checkpoints import log_grid, once_averaging
 
 HORIZON = 10**12
-SECOND_MOMENTS = QUICK.second_moments
 
 
 class Need(StrEnum):

@@ -1,168 +1,201 @@
-"""One schedule and scheme on one problem, scored by the forecast or by simulation."""
+"""Who competes on one problem, and the target that they are all measured against."""
 
 import dataclasses
-import itertools
+import functools
 import math
-from contextlib import nullcontext
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from rlclt.base import progress
-from rlclt.base.errors import RlcltError
-from rlclt.base.progress import Advance
-from rlclt.base.types import Floats
-from rlclt.distances.measuring import DistanceEstimator, gaussian
-from rlclt.exact import forecasting
-from rlclt.exact.asymptotics import Limit
-from rlclt.exact.march import MomentsDiverge
-from rlclt.exact.outlook import outlook_of
-from rlclt.exact.references import Reference, reference_for
+from rlclt.base.errors import RlcltError, UnstableError
+from rlclt.base.types import Floats, Ints
+from rlclt.exact.asymptotics import Limit, limit
+from rlclt.exact.references import LimitKind, Reference, averaged_reference, reference_for
+from rlclt.exact.values import true_values
 from rlclt.hooks.plugin import Plugin
-from rlclt.hooks.specs import Spec, parse_value
-from rlclt.montecarlo.executors import Workers
-from rlclt.montecarlo.simulation import run_plan
+from rlclt.problems.choices import AveragingLike, StartLike
 from rlclt.problems.plan import Plan
 from rlclt.problems.problem import Problem
-from rlclt.studies.common.measured import clouds_of
+from rlclt.problems.steps.base import spec_of
+from rlclt.problems.steps.resolving import ScheduleLike, request_of
+from rlclt.studies.common.checkpoints import once_averaging
 
-_MOST_DOUBLINGS = 8
-
-
-def expanded(choice: Any) -> list[Any]:
-    """A spec for each combination of its options' lists. Objects stay as they are.
-
-    >>> expanded("polynomial:delta=0.6,3/4,scale=2")
-    ['polynomial:delta=0.6,scale=2', 'polynomial:delta=0.75,scale=2']
-    """
-    if not isinstance(choice, str):
-        return [choice]
-    spec = Spec.parse(choice)
-    lists = [_listed(value) for value in spec.options.values()]
-    return [
-        str(Spec(spec.name, dict(zip(spec.options, values, strict=True))))
-        for values in itertools.product(*lists)
-    ]
-
-
-def _listed(value: Any) -> list[Any]:
-    if isinstance(value, str):
-        return [parse_value(part) for part in value.strip("[]").split(",")]
-    return list(value) if isinstance(value, list | tuple) else [value]
+# Limits that hold for a whole class of steps, so that rules can share one in place of Γ.
+_SHAREABLE = (LimitKind.LAST_ITERATE, LimitKind.TWO_TIME_SCALES)
 
 
 @dataclass(frozen=True, eq=False)
-class Contestant:
-    problem: Problem
-    limit: Limit
-    plan: Plan
+class Entry:
+    """One way to run every problem of a sweep."""
+
+    algorithm: int
+    """Its place among the sweep's algorithms."""
+    schedule: ScheduleLike | None
+    averaging: AveragingLike | None
+    """Both are None for an algorithm that takes no steps, as LSTD."""
+
+
+class Names(NamedTuple):
+    """An entry's parts as the user gave them. A part that does not apply is empty."""
+
+    algorithm: str
     schedule: str
     averaging: str
 
 
 @dataclass(frozen=True, eq=False)
-class Score:
-    """One entry a checkpoint: infinite where it diverged, and NaN where it is undefined."""
+class Target:
+    """What one algorithm's contestants on one problem are measured against."""
 
+    problem: Problem
+    limit: Limit
+    values: Floats
+    """Squared errors are from these, which are the same for every algorithm."""
+    kind: LimitKind = LimitKind.AVERAGE
+    covariance: Floats | None = None
+    """Distances are from the Gaussian about θ* with this covariance. None if it has no size."""
+
+    @functools.cached_property
+    def size(self) -> float:
+        """The root of the covariance's trace."""
+        return math.nan if self.covariance is None else math.sqrt(np.trace(self.covariance))
+
+
+@dataclass(frozen=True, eq=False)
+class Contestant:
+    """An entry on one problem."""
+
+    target: Target
     plan: Plan
     reference: Reference
-    mse: Floats
-    """The squared error of the values, averaged over the states."""
-    distance: Floats
-    """√(‖bias‖² + Bures²) to the plan's own limit, over the root of that limit's trace."""
-    floor: Floats
-    draws: dict[str, Floats]
-    """At the last checkpoint: each replicate's squared error, and resampled distances."""
+    """The plan's own limit, which its intervals come from."""
+
+    @property
+    def problem(self) -> Problem:
+        return self.target.problem
+
+    @functools.cached_property
+    def aim(self) -> Reference:
+        """The target's Gaussian, on the scale that this plan's averaging gives the error."""
+        target = self.target
+        shared = target.kind in _SHAREABLE
+        own = self.reference if shared else averaged_reference(self.plan, target.limit)
+        return Reference(own.scale / math.sqrt(own.factor), target.covariance, target.kind)
+
+    def with_plan(self, plan: Plan) -> "Contestant":
+        return Contestant(self.target, plan, reference_for(self.problem, plan, self.target.limit))
 
 
-@dataclass(frozen=True)
-class Judge:
-    """Without `replicates` it forecasts. Every simulation gets the same random numbers."""
+@dataclass(frozen=True, eq=False)
+class Contest:
+    """Everyone on one problem, in the order of the entries. None marks an unstable algorithm."""
 
-    objective: str
-    tune: bool
-    replicates: int | None = None
-    seed: int = 0
-    workers: Workers | None = None
+    name: str
+    contestants: list[Contestant | None]
+    against_truth: bool
+    """Whether the algorithms' θ* differ, so that errors are from the true values."""
 
-    def __call__(self, contestant: Contestant, advance: Advance) -> Score:
-        # The inner tasks draw no bars, but are where Ctrl-C is noticed.
-        with progress.shown_by(lambda *_: nullcontext(lambda _: advance(0))):
-            plan = self._tuned(contestant) if self.tune else contestant.plan
-            score = self._score(contestant, plan, self.seed)
-        advance(1)
-        return score
+    @property
+    def present(self) -> list[Contestant]:
+        return [contestant for contestant in self.contestants if contestant]
 
-    def _tuned(self, contestant: Contestant) -> Plan:
-        """Halve the steps while that helps, or else double them."""
-        plan = contestant.plan
 
-        def scaled(power: int) -> Plan:
-            return dataclasses.replace(plan, steps=plan.steps.scaled(2.0**power))
+def contest_of(
+    name: str,
+    variants: Sequence[Problem],
+    entries: Sequence[Entry],
+    checkpoints: Ints,
+    theta0: ArrayLike | None,
+    start: StartLike | None,
+) -> Contest:
+    """`variants` is one problem under each of the sweep's algorithms."""
+    limits = _stable_limits(variants, theta0)
+    values, against_truth = _common_values([(variants[i], found) for i, found in limits.items()])
+    placed: dict[Entry, Contestant] = {}
+    for index, found in limits.items():
+        problem, own = variants[index], [entry for entry in entries if entry.algorithm == index]
+        plans = [_plan_of(problem, entry, checkpoints, theta0, start) for entry in own]
+        references = [reference_for(problem, plan, found) for plan in plans]
+        target = _aimed(Target(problem, found, values), references)
+        for entry, plan, reference in zip(own, plans, references, strict=True):
+            placed[entry] = Contestant(target, plan, reference)
+    return Contest(name, [placed.get(entry) for entry in entries], against_truth)
 
-        def loss(power: int) -> float:
-            # Other random numbers, so that the winner is not scored on those that chose it.
-            score = self._score(contestant, scaled(power).at([plan.horizon]), self.seed + 1)
-            return float(
-                np.nan_to_num(getattr(score, self.objective)[-1], nan=np.inf, posinf=np.inf)
-            )
 
-        best, least = 0, loss(0)
-        for direction in (-1, 1):
-            for power in range(direction, direction * (_MOST_DOUBLINGS + 1), direction):
-                found = loss(power)
-                if found < least:
-                    best, least = power, found
-                elif direction > 0 or math.isfinite(least):
-                    break
-            if best:
-                break
-        return scaled(best)
-
-    def _score(self, contestant: Contestant, plan: Plan, seed: int) -> Score:
-        reference = reference_for(contestant.problem, plan, contestant.limit)
-        size, nothing = _size_of(reference), np.full(len(plan.checkpoints), np.nan)
-        lost = Score(plan, reference, np.full_like(nothing, np.inf), nothing, nothing, {})
-        if self.replicates is not None:
-            return self._simulated(contestant, lost, size, seed)
+def _stable_limits(variants: Sequence[Problem], theta0: ArrayLike | None) -> dict[int, Limit]:
+    """An unstable algorithm loses. Only where all are unstable is the sweep refused."""
+    limits = {}
+    for index, problem in enumerate(variants):
         try:
-            forecast = forecasting.forecast_plan(contestant.problem, plan)
-        except MomentsDiverge:
-            return lost
-        if forecast.covariance is None:
-            raise RlcltError(f"{forecast.notices[0]} Sweep by simulation instead.")
-        view = outlook_of(forecast, reference, contestant.problem.recursion.readout)
-        mse = (view.rmse**2).mean(axis=1)
-        return Score(plan, reference, mse, view.w2_lower / size, np.zeros_like(mse), {})
-
-    def _simulated(self, contestant: Contestant, lost: Score, size: float, seed: int) -> Score:
-        problem, plan, reference = contestant.problem, lost.plan, lost.reference
-        assert self.replicates is not None
-        sample = run_plan(problem, plan, self.replicates, seed, self.workers or Workers())
-        if sample.diverged.any():
-            return lost
-        clouds = [cloud for cloud in clouds_of(sample, contestant.limit, reference) if cloud]
-        readout, mse = problem.recursion.readout, []
-        for cloud, scale in zip(clouds, reference.scale, strict=True):
-            pieces = cloud.pieces(width=readout.shape[0])
-            errors = np.concatenate([((readout @ p.T / scale) ** 2).mean(axis=0) for p in pieces])
-            mse.append(errors.mean())
-        score = dataclasses.replace(lost, mse=np.array(mse), draws={"mse": errors})
-        if math.isnan(size):
-            return score
-        law = gaussian(reference.covariance, problem.dimension)
-        gauge = DistanceEstimator(Plugin.resolve("metric", "bures"), law, self.replicates, seed)
-        found = [gauge.measure(cloud) for cloud in clouds]
-        return dataclasses.replace(
-            score,
-            distance=np.array([each.value for each in found]) / size,
-            floor=np.full(len(found), gauge.floor / size),
-            draws={**score.draws, "distance": found[-1].resampled / size},
-        )
+            limits[index] = limit(problem, theta0)
+        except UnstableError:
+            if not limits and index == len(variants) - 1:
+                raise
+    return limits
 
 
-def _size_of(reference: Reference) -> float:
-    if reference.covariance is None or not reference.centres:
-        return math.nan
-    return math.sqrt(np.trace(reference.covariance)) or math.nan
+def _plan_of(
+    problem: Problem, entry: Entry, points: Ints, theta0: ArrayLike | None, start: StartLike | None
+) -> Plan:
+    if entry.schedule is None or entry.averaging is None:
+        return Plan.resolve(problem, points, theta0=theta0, start=start)
+    plan = Plan.resolve(problem, points, entry.schedule, entry.averaging, theta0, start)
+    return once_averaging(plan)
+
+
+def _common_values(algorithms: Sequence[tuple[Problem, Limit]]) -> tuple[Floats, bool]:
+    """The values of θ* if all share them, and otherwise the true values."""
+    first, found = algorithms[0]
+    if all(_same(other.values, found.values) for _, other in algorithms):
+        return found.values, False
+    truth = true_values(first)
+    for problem, _ in algorithms[1:]:
+        own = true_values(problem)
+        if truth is None or own is None or not _same(own, truth):
+            names = (each.settings["algorithm"] for each in (first, problem))
+            raise RlcltError(
+                "{} and {} have no true values in common, so they cannot be ranked together. "
+                "Sweep each on its own.".format(*names)
+            )
+    assert truth is not None
+    return truth, True
+
+
+def _same(first: Floats, second: Floats) -> bool:
+    if first.shape != second.shape:
+        return False
+    return bool(np.abs(first - second).max() <= 1e-7 * np.abs(second).max())
+
+
+def _aimed(target: Target, references: Sequence[Reference]) -> Target:
+    """With Γ, unless every plan has one and the same other limit, as last iterates have."""
+    kind, covariance = references[0].kind, target.limit.covariance
+    owns = [each.covariance / each.factor for each in references if each.covariance is not None]
+    if (
+        kind in _SHAREABLE
+        and all(each.kind is kind for each in references)
+        and all(_same(own, owns[0]) for own in owns)
+    ):
+        covariance = owns[0]
+    else:
+        kind = LimitKind.AVERAGE
+    usable = 0 < np.trace(covariance) < math.inf
+    return dataclasses.replace(target, kind=kind, covariance=covariance if usable else None)
+
+
+def names_of(entry: Entry, problem: Problem) -> Names:
+    """A spec stays as it was typed, and an object goes by its own name."""
+    algorithm = problem.algorithm
+    name = "" if algorithm is None else str(algorithm.given or algorithm.name)
+    if entry.schedule is None or entry.averaging is None:
+        return Names(name, "", "")
+    schedule, averaging = entry.schedule, entry.averaging
+    if not isinstance(schedule, str):
+        request = request_of(schedule)
+        schedule = spec_of(request.plugin, request.clock, request.times)
+    if not isinstance(averaging, str):
+        averaging = Plugin.resolve("averaging", averaging).spec
+    return Names(name, schedule, averaging)

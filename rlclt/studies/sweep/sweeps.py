@@ -1,12 +1,10 @@
-"""A fair contest between schedules and averaging schemes, on one problem or several."""
+"""A fair contest between algorithms, schedules and averaging schemes, on one problem or several."""
 
 import itertools
-from collections import Counter
-from collections.abc import Mapping
-from contextlib import closing
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
-import numpy as np
+from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 from rlclt.base import limits
@@ -14,169 +12,241 @@ from rlclt.base.checks import as_count, as_list, as_seed
 from rlclt.base.errors import RlcltError, unknown_name
 from rlclt.base.types import Array, Ints, Seed
 from rlclt.distances.comparison import require_enough
-from rlclt.exact import forecasting
-from rlclt.exact.asymptotics import limit
+from rlclt.distances.units import unit_of
+from rlclt.hooks import defaults
+from rlclt.hooks.plugin import Plugin
 from rlclt.montecarlo.executors import Workers
-from rlclt.problems.plan import Plan, as_checkpoints
+from rlclt.problems.choices import (
+    AveragingLike,
+    CheckpointsLike,
+    Executor,
+    MetricLike,
+    StartLike,
+)
+from rlclt.problems.evaluation import AlgorithmLike
+from rlclt.problems.plan import as_checkpoints
 from rlclt.problems.problem import Problem
-from rlclt.studies.common.checkpoints import log_grid, once_averaging, require_consistent
-from rlclt.studies.common.description import notices_of
+from rlclt.problems.steps.resolving import ScheduleLike
+from rlclt.studies.common.checkpoints import log_grid, require_consistent
 from rlclt.studies.common.reruns import plugin_files, several_problems, unnamed_notices
-from rlclt.studies.common.untyped import Result
-from rlclt.studies.forecast.affordable import SECOND_MOMENTS
-from rlclt.studies.sweep.contestants import Contestant, Judge, Score, expanded
-from rlclt.studies.sweep.rankings import Ranking, conclusion
+from rlclt.studies.sweep.contestants import Entry, Names, contest_of, names_of
+from rlclt.studies.sweep.grids import distinct, expanded, short_names
+from rlclt.studies.sweep.judging import FORECAST_METRIC, Rules
+from rlclt.studies.sweep.presenting import Presentation
+from rlclt.studies.sweep.rankings import Ranking, overall_order
+from rlclt.studies.sweep.result import Objective, Scoring, SweepResult
+from rlclt.studies.sweep.standings import standings_of
+from rlclt.studies.sweep.trades import trade_of
 
 SCHEDULES = ("auto:delta=0.55,0.6,2/3,0.75,0.8,0.9",)
 AVERAGING = ("uniform", "tail")
 STEPS = 10**6
 REPLICATES = 512
-METHODS, OBJECTIVES = ("forecast", "simulation"), ("mse", "distance")
+# The trade also judges coverage, which takes more replicates than a ranking does.
+TRADE_REPLICATES = 1_024
 
 
 def sweep(
-    problems: Any,
-    schedules: Any = SCHEDULES,
-    averaging: Any = AVERAGING,
+    problems: Problem | Sequence[Problem] | Mapping[str, Problem],
+    schedules: ScheduleLike | Sequence[ScheduleLike] | None = None,
+    averaging: AveragingLike | Sequence[AveragingLike] = AVERAGING,
     *,
-    steps: int | None = None,
-    checkpoints: Any = None,
-    objective: str = "mse",
-    method: str | None = None,
+    algorithms: AlgorithmLike | Sequence[AlgorithmLike] | None = None,
+    steps: float | None = None,
+    checkpoints: CheckpointsLike | None = None,
+    objective: Objective | Literal["mse", "distance"] | None = None,
+    metric: MetricLike | None = None,
+    method: Scoring | Literal["forecast", "simulation"] | None = None,
     tune: bool = False,
-    replicates: int = REPLICATES,
+    labels: Sequence[str] | None = None,
+    replicates: int | None = None,
     seed: Seed = 0,
-    theta0: Any = None,
-    start: Any = None,
+    theta0: ArrayLike | None = None,
+    start: StartLike | None = None,
     threads: int | None = None,
-    executor: Any = None,
-) -> Result:
-    """Rank every pair of a schedule and a scheme at n = `steps`, and recommend one.
+    executor: Executor | None = None,
+) -> SweepResult:
+    """Rank every combination of an algorithm, a schedule and a scheme at n = `steps`.
 
-    `problems` is one, a list, or a dict by name. An option with several values, as in
-    `polynomial:delta=0.6,0.75`, is a grid. The `method` is the forecast wherever that is quick and
-    covers every rule. With `tune`, each rule's steps are first scaled by the best power of two.
+    An option with several values, as in `polynomial:delta=0.6,0.75`, is a grid. Every rule is
+    measured against θ* and Γ. Algorithms whose θ* differ are measured against the true values.
+
+    Args:
+        problems: One, a list, or a dict by name.
+        schedules: Schedules and step rules. By default `auto`: at six δ, for a single algorithm.
+        averaging: Averaging schemes.
+        algorithms: Each takes the place of the problems' own, such as "td-lambda:lam=0,0.5,1".
+        steps: The budget. By default 10⁶.
+        checkpoints: The n at which to look, ending with the budget.
+        objective: "mse" of the values, or "distance" to the limit. It is "mse" without a `metric`.
+        metric: The distance, by default "bures". Any other needs simulation.
+        method: "forecast" or "simulation". By default it forecasts where that is quicker.
+        tune: Whether each rule's steps are first scaled by their best power of two.
+        labels: The contestants' names in figures: by algorithm, then schedule, then scheme.
+        replicates: For simulation. By default 512, or 1,024 for several algorithms.
+        seed: Every contestant sees the same transitions.
+        theta0: θ_0, as a number or a vector. By default 0, or the benchmark's own.
+        start: The first state, its distribution, or "stationary". By default the environment's.
+        threads: How many cores to use. By default all.
+        executor: A `concurrent.futures` executor or a Dask client, in place of those cores.
+
+    Returns:
+        Every contestant's curves, their order, and the winner as specs to paste.
+
+    >>> import rlclt
+    >>> problem = rlclt.Problem(rlclt.Chain.from_env("rlclt/TwoState-v0"))
+    >>> sweep(problem, ["constant:step=0.001", "auto"], "tail", steps=1000).recommended
+    {'schedule': 'auto', 'averaging': 'tail'}
     """
-    for kind, name, known in (("objective", objective, OBJECTIVES), ("method", method, METHODS)):
-        if name is not None and name not in known:
+    objective = objective or (Objective.MSE if metric is None else Objective.DISTANCE)
+    for kind, name, known in (("objective", objective, Objective), ("method", method, Scoring)):
+        if name is not None and name not in list(known):
             raise unknown_name(kind, name, known)
-    named = _named(problems)
-    require_consistent(checkpoints, steps)
-    horizon = STEPS if steps is None else as_count(steps, "steps")
-    grid = log_grid(max(min(1_000, horizon / 100), 1), horizon, 2)
-    points = grid if checkpoints is None else as_checkpoints(checkpoints)
-    rules, schemes = (
-        [spec for each in as_list(given) for spec in expanded(each)]
-        for given in (schedules, averaging)
+    variants, points = _variants(problems, algorithms), _checkpoints(checkpoints, steps)
+    first = next(iter(variants.values()))
+    if schedules is None:
+        schedules = SCHEDULES if len(first) == 1 else defaults.SCHEDULE
+    if replicates is None:
+        replicates = REPLICATES if len(first) == 1 else TRADE_REPLICATES
+    require_enough(as_count(replicates, "replicates"))
+    rules = Rules(
+        Objective(objective),
+        Plugin.resolve("metric", FORECAST_METRIC if metric is None else metric),
+        tune,
+        int(replicates),
+        as_seed(seed),
+        Workers(threads, executor),
     )
-    if not rules or not schemes:
-        raise RlcltError("Give at least one schedule and one averaging scheme.")
-    count = len(named) * len(rules) * len(schemes)
-    limits.require_within(count, limits.MAX_CONTESTANTS, "combinations", "Use a coarser grid.")
-    fields = {
-        name: _contestants(problem, points, rules, schemes, theta0, start)
-        for name, problem in named.items()
-    }
-    everyone = [contestant for field in fields.values() for contestant in field]
-    method = method or ("forecast" if all(map(_quick_to_forecast, everyone)) else "simulation")
-    options: dict[str, Any] = {
-        "checkpoints": points,
-        "objective": objective,
-        "method": method,
-        "tune": tune,
-    }
-    if method == "forecast":
-        # Forecasts hold the interpreter's lock, so only other processes can share them out.
-        judge, workers = Judge(objective, tune), Workers(1, executor)
-    else:
-        require_enough(as_count(replicates, "replicates"))
-        options |= {"replicates": int(replicates), "seed": as_seed(seed)}
-        judge = Judge(objective, tune, int(replicates), options["seed"], Workers(threads, executor))
-        workers = Workers(1)
-    with (
-        threadpool_limits(1),
-        closing(workers.run(judge, everyone, "Sweeping", lambda _: 1)) as done,
-    ):
-        scores: dict[Contestant, Score] = dict(done)
+    entries = _entries(variants, expanded(schedules), expanded(averaging))
+    names = [names_of(entry, first[entry.algorithm]) for entry in entries]
+    shown = _labels(names, labels)
+    with threadpool_limits(1):
+        contests = [
+            contest_of(name, own, entries, points, theta0, start) for name, own in variants.items()
+        ]
+        everyone = [contestant for contest in contests for contestant in contest.present]
+        scoring, scores = rules.scores(everyone, Scoring(method) if method else None)
+    score_of = dict(zip(everyone, scores, strict=True))
     rankings = [
-        Ranking(name, field, [scores[c] for c in field], points, objective)
-        for name, field in fields.items()
+        Ranking(c, [each and score_of[each] for each in c.contestants], points, rules.objective)
+        for c in contests
     ]
-    options |= {"theta0": theta0, "start": start}
-    return _result(rankings, named, options)
+    standings = {
+        name: standings_of(
+            ranking, names, trade_of(ranking, own, entries, names) if len(own) > 1 else None
+        )
+        for (name, own), ranking in zip(variants.items(), rankings, strict=True)
+    }
+    options = _options(names, points, rules, scoring) | {"theta0": theta0, "start": start}
+    if labels is not None:
+        options["label"] = shown
+    metric_name = str(rules.metric.given or rules.metric.name)
+    view = Presentation(
+        rankings, standings, names, shown, metric_name, unit_of(rules.metric), scoring
+    )
+    return _result(view, variants, options, rules)
 
 
-def _named(problems: Any) -> dict[str, Problem]:
+def _variants(problems: Any, algorithms: Any) -> dict[str, list[Problem]]:
+    """Each problem by name, under each algorithm."""
     listed = list(problems.values()) if isinstance(problems, Mapping) else as_list(problems)
     if not listed or not all(isinstance(problem, Problem) for problem in listed):
         raise RlcltError(
             "A sweep needs a Problem or several. Make one with Problem(chain, gamma=...)."
         )
-    if isinstance(problems, Mapping):
-        return {str(name): problem for name, problem in problems.items()}
-    names = [str(problem.settings["source"]) for problem in listed]
-    counts = Counter(names)
-    return {
-        name if counts[name] == 1 else f"{name} ({place})": problem
-        for place, (name, problem) in enumerate(zip(names, listed, strict=True), start=1)
-    }
+    given = problems if isinstance(problems, Mapping) else [p.settings["source"] for p in listed]
+    named = dict(zip(distinct([str(name) for name in given]), listed, strict=True))
+    if algorithms is None:
+        return {name: [problem] for name, problem in named.items()}
+    if not (chosen := expanded(algorithms)):
+        raise RlcltError("Give at least one algorithm, or leave algorithms out.")
+    _require_few(len(named) * len(chosen))
+    return {name: [each.with_algorithm(one) for one in chosen] for name, each in named.items()}
 
 
-def _contestants(
-    problem: Problem, points: Ints, rules: list[Any], schemes: list[Any], theta0: Any, start: Any
-) -> list[Contestant]:
-    found, contestants = limit(problem, theta0), []
-    for rule, scheme in itertools.product(rules, schemes):
-        plan = once_averaging(Plan.resolve(problem, points, rule, scheme, theta0, start))
-        schedule = rule if isinstance(rule, str) else plan.schedule_spec
-        averaging = scheme if isinstance(scheme, str) else plan.averaging.spec
-        contestants.append(Contestant(problem, found, plan, schedule, averaging))
-    return contestants
+def _checkpoints(checkpoints: CheckpointsLike | None, steps: float | None) -> Ints:
+    horizon = None if steps is None else as_count(steps, "steps")
+    require_consistent(checkpoints, horizon)
+    if checkpoints is not None:
+        return as_checkpoints(checkpoints)
+    horizon = horizon or STEPS
+    return log_grid(max(min(1_000, horizon / 100), 1), horizon, 3 if horizon <= 10**8 else 2)
 
 
-def _quick_to_forecast(contestant: Contestant) -> bool:
-    problem, plan = contestant.problem, contestant.plan
-    size = forecasting.size_of(problem, second=True) * problem.chain.period
-    # Beyond a hundred million steps, even a slow forecast beats simulation.
-    return not plan.data_dependent and (size <= SECOND_MOMENTS or plan.horizon > 10**8)
+def _entries(
+    variants: Mapping[str, list[Problem]], rules: list[ScheduleLike], schemes: list[AveragingLike]
+) -> list[Entry]:
+    if not rules or not schemes:
+        raise RlcltError("Give at least one schedule and one averaging scheme.")
+    entries = []
+    for index, problems in enumerate(zip(*variants.values(), strict=True)):
+        if all(problem.recursion.own_steps for problem in problems):
+            entries.append(Entry(index, None, None))
+        else:
+            _require_few(len(variants) * (len(entries) + len(rules) * len(schemes)))
+            entries += [Entry(index, *pair) for pair in itertools.product(rules, schemes)]
+    return entries
 
 
-def _result(rankings: list[Ranking], named: dict[str, Problem], options: dict[str, Any]) -> Result:
-    first = rankings[0].contestants
-    options = {
-        "schedule": list(dict.fromkeys(contestant.schedule for contestant in first)),
-        "averaging": list(dict.fromkeys(contestant.averaging for contestant in first)),
-    } | options
-    plugins = [plugin for each in first for plugin in (each.plan.schedule, each.plan.averaging)]
-    arrays, own = several_problems(list(named.values()))
-    plugins += [p for each in named.values() for p in (each.algorithm, each.feature_plugin) if p]
-    verdict, recommended, overall = conclusion(rankings, options["method"])
-    frames = [ranking.frame() for ranking in rankings]
-    frame: dict[str, Array] = {
-        key: np.concatenate([each[key] for each in frames]) for key in frames[0]
-    }
-    settings = (
-        rankings[0].contestants[0].problem.settings if len(named) == 1 else {"source": list(named)}
+def _require_few(count: int) -> None:
+    limits.require_within(count, limits.MAX_CONTESTANTS, "combinations", "Use a coarser grid.")
+
+
+def _labels(names: Sequence[Names], labels: Sequence[str] | None) -> list[str]:
+    own = distinct(short_names(names))
+    if labels is not None and len(given := as_list(labels)) != len(own):
+        raise RlcltError(
+            f"There are {len(given)} labels for {len(own)} contestants. Give one for each, in this "
+            f"order: {' | '.join(own)}."
+        )
+    return own if labels is None else [str(label) for label in as_list(labels)]
+
+
+def _options(names: Sequence[Names], points: Ints, rules: Rules, how: Scoring) -> dict[str, Any]:
+    """The flags that run the sweep again."""
+    algorithms, schedules, schemes = (
+        [name for name in dict.fromkeys(column) if name] for column in zip(*names, strict=True)
     )
-    notices = [
-        f"{ranking.name}: {notice}" if len(named) > 1 else notice
-        for ranking in rankings
-        for notice in notices_of(ranking.contestants[0].problem, ranking.contestants[0].limit)
+    options: dict[str, Any] = {"algorithm": algorithms} if len(algorithms) > 1 else {}
+    options |= {"schedule": schedules, "averaging": schemes, "checkpoints": points}
+    options |= {"objective": rules.objective.value, "method": how.value, "tune": rules.tune}
+    options["metric"] = rules.metric.spec
+    if how is Scoring.SIMULATION:
+        options |= {"replicates": rules.replicates, "seed": rules.seed}
+    return options
+
+
+def _result(
+    view: Presentation, variants: Mapping[str, list[Problem]], options: dict[str, Any], rules: Rules
+) -> SweepResult:
+    problems = [own[0] for own in variants.values()]
+    plans = [score.contestant.plan for ranking in view.rankings for score in ranking.present]
+    plugins: list[Plugin | None] = [rules.metric]
+    plugins += [plugin for plan in plans for plugin in (plan.schedule, plan.averaging)]
+    plugins += [
+        p for own in variants.values() for v in own for p in (v.algorithm, v.feature_plugin)
     ]
-    return Result(
-        "sweep",
-        f"Schedules on {', '.join(named)}",
-        verdict,
-        settings | {key + "s" * (key == "schedule"): value for key, value in options.items()},
-        {
-            "checkpoints": options["checkpoints"],
-            "objective": options["objective"],
-            "recommended": recommended,
-            "problems": {ranking.name: ranking.data() for ranking in rankings},
-        },
-        [*(ranking.table() for ranking in rankings), *overall],
-        notices + unnamed_notices(*plugins),
-        frame,
-        arrays,
-        {"command": "sweep", **own, **options, **plugin_files(*plugins)},
+    arrays: dict[str, Array]
+    arrays, stored = several_problems(problems)
+    settings = dict(problems[0].settings) if len(problems) == 1 else {"source": list(variants)}
+    if "algorithm" in options:
+        settings.pop("algorithm", None)
+    plural = ("algorithm", "schedule", "label")
+    return SweepResult(
+        title=f"{'Algorithms' if 'algorithm' in options else 'Schedules'} on {', '.join(variants)}",
+        verdict=view.verdict(),
+        settings=settings | {key + "s" * (key in plural): each for key, each in options.items()},
+        tables=view.tables(),
+        notices=view.notices() + unnamed_notices(*plugins),
+        frame=view.frame(),
+        arrays=arrays,
+        experiment={"command": "sweep", **stored, **options, **plugin_files(*plugins)},
+        checkpoints=options["checkpoints"],
+        objective=rules.objective,
+        recommended=view.recommended(),
+        problems=dict(view.standings),
+        labels=list(view.labels),
+        order=overall_order(view.rankings),
+        metric=view.metric,
+        unit=view.unit,
     )

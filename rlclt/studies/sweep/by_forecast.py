@@ -1,0 +1,71 @@
+"""Scores from the forecast, which is exact on small problems and approximate on the others."""
+
+import functools
+import time
+from collections.abc import Sequence
+from contextlib import closing, nullcontext
+from dataclasses import dataclass
+
+import numpy as np
+
+from rlclt.approximate.choosing import Effort, best_forecast
+from rlclt.base import progress
+from rlclt.base.errors import PluginError, RlcltError
+from rlclt.base.progress import Advance
+from rlclt.exact.forecasting import Method
+from rlclt.exact.march import MomentsDiverge
+from rlclt.exact.outlook import outlook_of
+from rlclt.montecarlo.executors import Workers
+from rlclt.studies.sweep.contestants import Contestant
+from rlclt.studies.sweep.scores import Score, exactly
+
+# Seconds of work that repay starting worker processes. They change no digit of a result.
+_WORTH_PROCESSES = 5.0
+
+
+@dataclass(frozen=True)
+class ForecastScorer:
+    effort: Effort
+    workers: Workers
+
+    def __call__(self, contestants: Sequence[Contestant]) -> list[Score]:
+        """Forecasts hold the interpreter's lock, so only other processes can share them out."""
+        if self.workers.executor is not None:
+            return self._on(self.workers, contestants)
+        began = time.perf_counter()
+        first, rest = self._on(Workers(1), contestants[:1]), contestants[1:]
+        slow = len(rest) > 1 and (time.perf_counter() - began) * len(rest) > _WORTH_PROCESSES
+        return first + self._on(self.workers.in_processes() if slow else Workers(1), rest)
+
+    def _on(self, workers: Workers, contestants: Sequence[Contestant]) -> list[Score]:
+        task = functools.partial(_curves, self.effort)
+        with closing(workers.run(task, contestants, "Sweeping", lambda _: 1)) as finished:
+            found = dict(finished)
+        return [found[contestant](contestant) for contestant in contestants]
+
+
+def _curves(effort: Effort, contestant: Contestant, advance: Advance) -> functools.partial[Score]:
+    """All of a score but its contestant, which a worker process would only send a copy of."""
+    problem, plan, target = contestant.problem, contestant.plan, contestant.target
+    try:
+        # The inner tasks draw no bars, but are where Ctrl-C is noticed.
+        with progress.shown_by(lambda *_: nullcontext(lambda _: advance(0))):
+            forecast = best_forecast(problem, plan, effort)
+    except MomentsDiverge:
+        return functools.partial(Score.empty, diverged_from=float(plan.checkpoints[0]))
+    except PluginError:
+        raise
+    except RlcltError as error:
+        return functools.partial(Score.empty, refusal=str(error))
+    finally:
+        advance(1)
+    view = outlook_of(forecast, contestant.aim, problem.recursion.readout)
+    variances = np.nan if forecast.value_variances is None else forecast.value_variances
+    mse = ((view.bias + target.limit.values - target.values) ** 2 + variances).mean(axis=1)
+    return functools.partial(
+        Score,
+        mse=exactly(mse),
+        distance=exactly(np.hypot(view.w1_lower, view.bures) / target.size),
+        approximate=forecast.method is not Method.EXACT,
+        refusal=" ".join(forecast.notices) if forecast.withheld[-1] else "",
+    )

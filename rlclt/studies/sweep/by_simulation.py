@@ -1,0 +1,119 @@
+"""Scores from simulation, on the same random numbers for every contestant."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rlclt.base import progress
+from rlclt.base.linalg import row_variances
+from rlclt.base.normal import Z, student
+from rlclt.base.types import Floats
+from rlclt.distances.measuring import Distance, DistanceEstimator, gaussian
+from rlclt.distances.units import Unit, unit_of
+from rlclt.hooks.plugin import Plugin
+from rlclt.montecarlo.executors import Workers
+from rlclt.montecarlo.simulation import Sample, run_plans
+from rlclt.problems.plan import Plan
+from rlclt.problems.problem import Problem
+from rlclt.studies.common.measured import clouds_of
+from rlclt.studies.sweep.contestants import Contestant, Target
+from rlclt.studies.sweep.scores import Score
+
+_GROUPS = 24
+# Plans that share a walk hold their samples at the same time.
+_MOST_PLANS, _MOST_ENTRIES = 16, 2**26
+# How a metric grows when the errors and the Gaussian are both doubled.
+_POWERS = {Unit.RAW: 1.0, Unit.ROOT: 0.5}
+
+
+def samples_of(
+    problem: Problem, plans: Sequence[Plan], replicates: int, seed: int, workers: Workers
+) -> Iterator[Sample]:
+    """Each plan's sample, in order, from the same transitions."""
+    entries = len(plans[0].checkpoints) * replicates * problem.dimension
+    at_once = int(np.clip(_MOST_ENTRIES // entries, 1, _MOST_PLANS))
+    for first in range(0, len(plans), at_once):
+        yield from run_plans(problem, plans[first : first + at_once], replicates, seed, workers)
+
+
+@dataclass(frozen=True)
+class SimulatedScorer:
+    metric: Plugin | None
+    """None leaves the distances out."""
+    replicates: int
+    seed: int
+    workers: Workers
+
+    def __call__(self, contestants: Sequence[Contestant]) -> list[Score]:
+        scores = []
+        with progress.task("Sweeping", len(contestants)) as advance:
+            for target, group in itertools.groupby(contestants, lambda each: each.target):
+                members, estimator = list(group), self._estimator(target)
+                plans = [member.plan for member in members]
+                samples = samples_of(
+                    target.problem, plans, self.replicates, self.seed, self.workers
+                )
+                for member, sample in zip(members, samples, strict=True):
+                    scores.append(_score(member, sample, estimator))
+                    advance(1)
+        return scores
+
+    def _estimator(self, target: Target) -> DistanceEstimator | None:
+        if self.metric is None or target.covariance is None:
+            return None
+        law = gaussian(target.covariance, target.problem.dimension)
+        return DistanceEstimator(self.metric, law, self.replicates, self.seed)
+
+
+def _score(contestant: Contestant, sample: Sample, estimator: DistanceEstimator | None) -> Score:
+    target, lost = contestant.target, np.flatnonzero(sample.diverged)
+    count = len(sample.checkpoints)
+    usable = lost[0] if len(lost) else count
+    mse: list[Distance | None] = [None] * count
+    distance, errors = list(mse), None
+    coverage = np.full((count, len(target.values)), np.nan)
+    for index, cloud in enumerate(clouds_of(sample, target.limit, contestant.aim)[:usable]):
+        assert cloud is not None
+        readout, reach = contestant.problem.recursion.readout, _half_widths(contestant, index)
+        offset, squares, held = target.limit.values - target.values, [], np.zeros(len(reach))
+        for piece in cloud.pieces(width=len(reach)):
+            values = np.asarray(readout @ piece.T).T / contestant.aim.scale[index]
+            squares.append(((values + offset) ** 2).mean(axis=1))
+            held += (np.abs(values) <= reach).sum(axis=0)
+        errors = np.concatenate(squares)
+        mse[index], coverage[index] = (
+            _mean_of(errors),
+            np.where(reach > 0, held / len(errors), np.nan),
+        )
+        if estimator:
+            unit = target.size ** _POWERS.get(unit_of(estimator.metric), 0.0)
+            distance[index] = _in_units(estimator.measure(cloud), unit)
+    diverged_from = float(sample.checkpoints[usable]) if len(lost) else math.inf
+    return Score(contestant, mse, distance, diverged_from, errors, coverage)
+
+
+def _half_widths(contestant: Contestant, index: int) -> Floats:
+    """Of the plan's own 95% intervals for the values; zero where it has none."""
+    reference = contestant.reference
+    if reference.covariance is None:
+        return np.zeros(len(contestant.target.values))
+    variances = row_variances(contestant.problem.recursion.readout, reference.covariance)
+    return np.asarray(Z * np.sqrt(variances) / reference.scale[index])
+
+
+def _mean_of(errors: Floats) -> Distance:
+    """Squared errors are skewed, so the interval is symmetric on a log axis."""
+    mean, count = float(errors.mean()), len(errors)
+    spread = student(count) * errors.std(ddof=1) / math.sqrt(count) / (mean or 1)
+    groups = np.array([group.mean() for group in np.array_split(errors, min(_GROUPS, count))])
+    # The groups' means, drawn in until they vary as the whole mean does, stand for resamples.
+    resampled = mean + (groups - mean) / math.sqrt(len(groups))
+    return Distance(mean, mean / math.exp(spread), mean * math.exp(spread), 0.0, count, resampled)
+
+
+def _in_units(found: Distance, unit: float) -> Distance:
+    value, low, high, floor = (x / unit for x in (found.value, found.low, found.high, found.floor))
+    return Distance(value, low, high, floor, found.points, found.resampled / unit)

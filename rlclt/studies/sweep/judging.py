@@ -1,0 +1,87 @@
+"""How a sweep is scored: by the forecast where that will do, and otherwise by simulation."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rlclt.approximate.choosing import FULL, QUICK, is_exact
+from rlclt.base.errors import RlcltError
+from rlclt.hooks.plugin import Plugin
+from rlclt.montecarlo.engines.choosing import engine_for
+from rlclt.montecarlo.executors import Workers
+from rlclt.studies.sweep.by_forecast import ForecastScorer
+from rlclt.studies.sweep.by_simulation import SimulatedScorer
+from rlclt.studies.sweep.contestants import Contestant
+from rlclt.studies.sweep.result import Objective, Outcome, Scoring
+from rlclt.studies.sweep.scores import Score
+from rlclt.studies.sweep.tuning import tuned
+
+FORECAST_METRIC = "bures"
+"""The one distance that a mean and a covariance settle."""
+
+# Beyond this many steps, even a slow forecast beats simulation.
+_MOST_SIMULATED_STEPS = 10**8
+# The approximate forecast is tried once simulating takes this many times its own short run.
+_WORTH_APPROXIMATING = 4
+_EFFORT = dataclasses.replace(FULL, pilot=QUICK.pilot, exact_steps=False)
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The rules of the contest."""
+
+    objective: Objective
+    metric: Plugin
+    tune: bool
+    replicates: int
+    seed: int
+    workers: Workers
+
+    def scores(
+        self, contestants: Sequence[Contestant], method: Scoring | None
+    ) -> tuple[Scoring, list[Score]]:
+        """All are scored in the same way, so that no ranking mixes exact and sampled numbers."""
+        obstacle = self._obstacle(contestants)
+        if method is Scoring.FORECAST and obstacle:
+            raise RlcltError(f"{obstacle} Use the method simulation, or leave the method out.")
+        if method is Scoring.SIMULATION or obstacle:
+            return Scoring.SIMULATION, self._simulated(contestants)
+        if method is Scoring.FORECAST or contestants[0].plan.horizon > _MOST_SIMULATED_STEPS:
+            return Scoring.FORECAST, self._forecast(
+                contestants, ForecastScorer(_EFFORT, self.workers)
+            )
+        if all(map(self._cheaper_to_forecast, contestants)):
+            quick = dataclasses.replace(QUICK, tolerance=FULL.tolerance)
+            scores = self._forecast(contestants, ForecastScorer(quick, self.workers))
+            if all(score.outcome(self.objective) is not Outcome.NO_FORECAST for score in scores):
+                return Scoring.FORECAST, scores
+        return Scoring.SIMULATION, self._simulated(contestants)
+
+    def _obstacle(self, contestants: Sequence[Contestant]) -> str | None:
+        if self.metric.name != FORECAST_METRIC:
+            return f"The forecast gives the metric {FORECAST_METRIC} alone, not {self.metric.name}."
+        for contestant in contestants:
+            if contestant.problem.recursion.own_steps:
+                return f"No forecast covers {contestant.problem.settings['algorithm']}."
+            if contestant.plan.data_dependent:
+                spec = contestant.plan.schedule_spec
+                return f"No forecast covers {spec}, whose steps depend on the data."
+        return None
+
+    def _cheaper_to_forecast(self, contestant: Contestant) -> bool:
+        problem, plan = contestant.problem, contestant.plan
+        if is_exact(problem, plan, QUICK):
+            return True
+        updates = self.replicates * plan.horizon * engine_for(problem, plan).cost
+        return updates > _WORTH_APPROXIMATING * QUICK.pilot
+
+    def _forecast(self, contestants: Sequence[Contestant], scorer: ForecastScorer) -> list[Score]:
+        return scorer(tuned(contestants, scorer, self.objective) if self.tune else contestants)
+
+    def _simulated(self, contestants: Sequence[Contestant]) -> list[Score]:
+        if self.tune:
+            # Other random numbers, so that the winner is not scored on those that chose it.
+            metric = self.metric if self.objective is Objective.DISTANCE else None
+            trial = SimulatedScorer(metric, self.replicates, self.seed + 1, self.workers)
+            contestants = tuned(contestants, trial, self.objective)
+        return SimulatedScorer(self.metric, self.replicates, self.seed, self.workers)(contestants)

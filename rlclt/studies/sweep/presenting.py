@@ -1,0 +1,257 @@
+"""A sweep in words: its tables, its verdict and its notices."""
+
+import math
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rlclt.base import text
+from rlclt.base.errors import some_of
+from rlclt.base.status import Status
+from rlclt.base.types import Array
+from rlclt.distances.units import Unit
+from rlclt.exact.references import LimitKind, Reference
+from rlclt.reports.document import Table, Verdict
+from rlclt.studies.common.description import notices_of
+from rlclt.studies.sweep.contestants import Names
+from rlclt.studies.sweep.rankings import Ranking, overall_order, times_the_best
+from rlclt.studies.sweep.result import Objective, Outcome, Scoring, Standings, Trade
+
+_UNSCORED = {
+    Outcome.DIVERGED: "diverged",
+    Outcome.UNSTABLE: "is unstable on the problem",
+    Outcome.NO_GAUSSIAN: "has no Gaussian to be near, since Γ is zero or infinite",
+    Outcome.NO_FORECAST: "has no forecast",
+}
+_TARGETS = {
+    LimitKind.AVERAGE: "N(0, Γ), with each error scaled by the root of the iterates averaged "
+    "(of n, for a last iterate)",
+    LimitKind.LAST_ITERATE: "the last iterate's limit, which all these rules share",
+    LimitKind.TWO_TIME_SCALES: "the limit of two time scales, which all these rules share",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Presentation:
+    rankings: Sequence[Ranking]
+    standings: Mapping[str, Standings]
+    names: Sequence[Names]
+    labels: Sequence[str]
+    metric: str
+    unit: Unit
+    scoring: Scoring
+
+    @property
+    def _objective(self) -> Objective:
+        return self.rankings[0].objective
+
+    @property
+    def _several_algorithms(self) -> bool:
+        return len({each.algorithm for each in self.names}) > 1
+
+    @property
+    def _measure(self) -> str:
+        if self._objective is Objective.DISTANCE:
+            whose = "its algorithm's" if self._several_algorithms else "the"
+            return f"{self.metric} distance to {whose} limit"
+        truth = any(each.against_truth for each in self.standings.values())
+        return "mean squared error" + " from the true values" * truth
+
+    def recommended(self) -> dict[str, str] | None:
+        best = overall_order(self.rankings)[0]
+        if any(math.isinf(ranking.losses[best]) for ranking in self.rankings):
+            return None
+        parts = self.names[best]._asdict()
+        if len(self.rankings) == 1:  # each of several problems is tuned to a factor of its own
+            parts["schedule"] = next(iter(self.standings.values())).schedule[best]
+        if not self._several_algorithms and parts["schedule"]:
+            del parts["algorithm"]
+        return {part: spec for part, spec in parts.items() if spec}
+
+    def verdict(self) -> Verdict:
+        first, recommended = self.rankings[0], self.recommended()
+        if recommended is None:
+            said = f"No contestant has a {self._measure} on every problem.{self._unscored()}"
+            return Verdict(Status.UNDECIDED, f"{said} {self._remedy()}")
+        flags = " ".join(f"--{part} {shlex.quote(spec)}" for part, spec in recommended.items())
+        where = " over all the problems" * (len(self.rankings) > 1)
+        said = (
+            f"For n = {text.count(first.checkpoints[-1])}, the least {self._measure}{where} comes "
+            f"from {flags} (by {self._how()})."
+        )
+        return Verdict(Status.RANKED, said + self._doubts() + self._unscored())
+
+    def _how(self) -> str:
+        scores = [score for ranking in self.rankings for score in ranking.present]
+        if self.scoring is Scoring.SIMULATION:
+            return "simulation, on common random numbers"
+        return f"{'approximate' if any(s.approximate for s in scores) else 'exact'} forecast"
+
+    def _remedy(self) -> str:
+        outcomes = {outcome for ranking in self.rankings for outcome in ranking.outcomes}
+        if Outcome.NO_GAUSSIAN in outcomes:
+            return "Rank by --objective mse."
+        if Outcome.NO_FORECAST in outcomes:
+            return "Use --method simulation."
+        return "Add the schedule auto."
+
+    def _doubts(self) -> str:
+        """What a reader must know before quoting the winner."""
+        best, said = int(overall_order(self.rankings)[0]), []
+        if len(self.rankings) == 1 and (tied := self.rankings[0].tied()):
+            cause = (
+                "Sampling error" if self.scoring is Scoring.SIMULATION else "The forecast's error"
+            )
+            said.append(f"{cause} leaves {len(tied)} of the others tied with it.")
+        beaten = [r.contest.name for r in self.rankings if best not in (r.order[0], *r.tied())]
+        if beaten:
+            said.append(f"It is not the best on {some_of(beaten)}.")
+        for ranking in self.rankings:
+            score = ranking.scores[best]
+            assert score is not None
+            last, reference = score.distance[-1], score.contestant.reference
+            if self._objective is Objective.DISTANCE and last and last.points and last.low <= 0:
+                said.append("Its distance cannot be told from zero with this many replicates.")
+            if reference.reason is not None:
+                said.append(f"{_caveat(reference)}: {reference.why}.")
+        truth = any(each.against_truth for each in self.standings.values())
+        if truth and self._objective is Objective.DISTANCE:
+            said.append("The algorithms' θ* differ, so only --objective mse ranks their accuracy.")
+        return "".join(f" {sentence}" for sentence in dict.fromkeys(said))
+
+    def _unscored(self) -> str:
+        groups: dict[Outcome, list[str]] = defaultdict(list)
+        for ranking in self.rankings:
+            where = f" on {ranking.contest.name}" * (len(self.rankings) > 1)
+            for label, outcome in zip(self.labels, ranking.outcomes, strict=True):
+                if outcome is not Outcome.SCORED:
+                    groups[outcome].append(f"{label}{where}")
+        return "".join(
+            f" Not scored, since {'it' if len(who) == 1 else 'each'} {_UNSCORED[outcome]}: "
+            f"{_listed(who)}."
+            for outcome, who in groups.items()
+        )
+
+    def notices(self) -> list[str]:
+        said, caveats = [], defaultdict(list)
+        for ranking in self.rankings:
+            where = f"{ranking.contest.name}: " * (len(self.rankings) > 1)
+            target = ranking.present[0].contestant.target
+            said += [where + notice for notice in notices_of(target.problem, target.limit)]
+            for label, score in zip(self.labels, ranking.scores, strict=True):
+                if score is None:
+                    continue
+                reference = score.contestant.reference
+                own = [f"{_caveat(reference)}: {reference.why}."] * (reference.reason is not None)
+                for sentence in filter(None, [*own, *reference.notices, score.refusal]):
+                    caveats[sentence].append(label)
+        return said + [f"For {_listed(who)}. {sentence}" for sentence, who in caveats.items()]
+
+    def frame(self) -> dict[str, Array]:
+        frames = [self._frame(ranking) for ranking in self.rankings]
+        return {key: np.concatenate([each[key] for each in frames]) for key in frames[0]}
+
+    def _frame(self, ranking: Ranking) -> dict[str, Array]:
+        own, order = self.standings[ranking.contest.name], ranking.order
+        gaps = np.array([ranking.behind(index) for index in order])
+        return {
+            "problem": np.full(len(order), ranking.contest.name),
+            "rank": np.arange(1, len(order) + 1),
+            **{part: np.array(own[part])[order] for part in ("schedule", "averaging")},
+            "n": np.full(len(order), ranking.checkpoints[-1]),
+            **{field: own[field][order, -1] for field in ("mse", "distance", "floor")},
+            **dict(zip(("behind", "behind_low", "behind_high"), gaps.T, strict=True)),
+            **{part: np.array(own[part])[order] for part in ("algorithm", "outcome", "assumed")},
+            "label": np.array(self.labels)[order],
+        }
+
+    def tables(self) -> list[Table]:
+        tables = [self._table(ranking) for ranking in self.rankings]
+        tables += [_trade_table(name, s.trade) for name, s in self.standings.items() if s.trade]
+        if len(self.rankings) == 1:
+            return tables
+        ratios, order = times_the_best(self.rankings), overall_order(self.rankings)
+        columns = self._who([self.names[index] for index in order])
+        columns["times the best"] = [f"{x:.3g}" if x < math.inf else "–" for x in ratios[order]]
+        note = f"The geometric mean, over the problems, of the {self._measure} over the best."
+        return [*tables, Table.of("Overall", columns, note)]
+
+    def _who(self, names: Sequence[Names]) -> dict[str, list[str]]:
+        shown = Names._fields[not self._several_algorithms :]
+        return {part: [getattr(each, part) or "–" for each in names] for part in shown}
+
+    def _table(self, ranking: Ranking) -> Table:
+        own, frame = self.standings[ranking.contest.name], self._frame(ranking)
+        names = [self.names[i]._replace(schedule=own.schedule[i]) for i in ranking.order]
+        behind = [
+            text.with_interval(*gap) if math.isfinite(gap[1]) else _figure(gap[0])
+            for gap in map(ranking.behind, ranking.order)
+        ]
+        columns = {"": [str(rank) for rank in frame["rank"]]} | self._who(names)
+        columns |= {field: [_figure(x) for x in frame[field]] for field in ("mse", "distance")}
+        columns[f"{self._objective} behind"] = ["", *behind[1:]]
+        remarks = [self._remark(ranking, index) for index in ranking.order]
+        if any(remarks):
+            columns["remark"] = remarks
+        title = f"{ranking.contest.name} at n = {text.count(ranking.checkpoints[-1])}"
+        return Table.of(title, columns, self._note(own))
+
+    def _remark(self, ranking: Ranking, index: int) -> str:
+        score, outcome = ranking.scores[index], ranking.outcomes[index]
+        if score is None or outcome is not Outcome.SCORED:
+            return str(outcome)
+        reference = score.contestant.reference
+        if not reference.centres:
+            return "biased"
+        return "no limit" if reference.covariance is None else "assumed" * reference.assumed
+
+    def _note(self, own: Standings) -> str:
+        values = "the true values" if own.against_truth else "the values of θ*"
+        relative = ", over that Gaussian's size" * (self.unit in (Unit.RAW, Unit.ROOT))
+        whose = " Each algorithm has its own θ* and Γ." * self._several_algorithms
+        floors = own.floor[own.floor[:, -1] > 0, -1]
+        floor = f" Its floor is about {text.short(np.median(floors))}." if len(floors) else ""
+        return (
+            f"mse is from {values}, averaged over states. The distance is {self.metric}, from "
+            f"{_TARGETS[own.target or LimitKind.AVERAGE]}{relative}.{whose}{floor}"
+        )
+
+
+def _caveat(reference: Reference) -> str:
+    if not reference.centres:
+        return "It does not centre on θ*"
+    return "Its limit is assumed" if reference.assumed else "It has no known Gaussian limit"
+
+
+def _listed(labels: Iterable[str]) -> str:
+    return some_of(f'"{label}"' for label in dict.fromkeys(labels))
+
+
+def _figure(value: float) -> str:
+    return "–" if math.isnan(value) else "diverged" if math.isinf(value) else f"{value:.3g}"
+
+
+def _trade_table(name: str, trade: Trade) -> Table:
+    def steps(about: float, low: float, high: float) -> str:
+        if math.isfinite(about):
+            return text.roughly(about)
+        bounds = [(">", low), ("≤", high)]
+        return ", ".join(f"{sign} {text.count(n)}" for sign, n in bounds if n > 0) or "–"
+
+    waits = zip(trade.steps, trade.steps_low, trade.steps_high, strict=True)
+    columns = {
+        "algorithm": trade.algorithm,
+        "gap": [_figure(gap) for gap in trade.gap],
+        "variance": ["infinite" if math.isinf(x) else _figure(x) for x in trade.variance],
+        "steps until intervals hold": [steps(*wait) for wait in waits],
+    }
+    plan = f" with {trade.schedule} and {trade.averaging}" * bool(trade.schedule)
+    note = (
+        "The gap is the root mean square of Φθ* less the true values, and the variance the mean of "
+        f"φᵀΓφ, both exact and weighted by visits. The steps are those{plan}: by the forecast, or "
+        "else as far as it and the simulation bound them."
+    )
+    return Table.of(f"The trade on {name}", columns, note)
