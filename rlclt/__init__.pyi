@@ -98,4 +98,5 @@ from .studies.run.extrapolation import extrapolate as extrapolate
 from .studies.run.own_runs import compare as compare
 from .studies.run.real_trajectories import evaluate_real as evaluate_real
 from .studies.run.result import RunResult as RunResult
+from .studies.sweep.result import SweepResult as SweepResult
 from .studies.sweep.sweeps import sweep as sweep

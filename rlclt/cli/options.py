@@ -54,7 +54,7 @@ features = click.option(
     metavar="SPEC|FILE",
     help="tabular (default), tiles, fourier, …, a table, or file.py:name.",
 )
-problem = together(
+problem_without_algorithm = together(
     environment,
     features,
     click.option(
@@ -62,12 +62,6 @@ problem = together(
         default="markov",
         metavar="markov|iid|synchronous",
         help="iid draws each transition afresh from π; synchronous draws one for every pair.",
-    ),
-    click.option(
-        "--algorithm",
-        default=defaults.ALGORITHM,
-        metavar="SPEC",
-        help="td0 (default), td-lambda:lam=0.9, lstd, tdc, …; `rlclt plugins` lists them.",
     ),
     click.option(
         "--target", metavar="SPEC|FILE", help="The policy that an off-policy algorithm evaluates."
@@ -82,6 +76,15 @@ problem = together(
         "--rewards",
         metavar="X,X,…|FILE",
         help="By state or by move, for a chain file that has none.",
+    ),
+)
+problem = together(
+    problem_without_algorithm,
+    click.option(
+        "--algorithm",
+        default=defaults.ALGORITHM,
+        metavar="SPEC",
+        help="td0 (default), td-lambda:lam=0.9, lstd, tdc, …; `rlclt plugins` lists them.",
     ),
 )
 schedule = click.option(

@@ -14,7 +14,7 @@ from rlclt.base.status import Status
 from rlclt.base.types import Array
 
 if TYPE_CHECKING:
-    from rlclt.reports.figures.style import Drawing
+    from rlclt.reports.figures.style import Drawing, Sheet
 
 FORMAT_VERSION = 1
 
@@ -74,6 +74,10 @@ class Document:
 
     def drawings(self) -> "Mapping[str, Drawing]":
         """The study's figures by name. Import them here, since Matplotlib is slow to load."""
+        return {}
+
+    def sheets(self) -> "Mapping[str, Sheet]":
+        """Likewise, its figures of several panels."""
         return {}
 
 

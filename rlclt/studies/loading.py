@@ -11,12 +11,14 @@ from rlclt.studies.inspection.result import InspectResult
 from rlclt.studies.logs.results import CoverageResult, EstimateResult
 from rlclt.studies.paper.clt_results import CltResult
 from rlclt.studies.run.result import RunResult
+from rlclt.studies.sweep.result import SweepResult
 
 RESULTS: tuple[type[Result], ...] = (
     EstimateResult,
     CoverageResult,
     InspectResult,
     RunResult,
+    SweepResult,
     CltResult,
     ForecastResult,
 )

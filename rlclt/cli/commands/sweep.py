@@ -13,13 +13,12 @@ from rlclt.hooks import defaults
 
 @click.command("sweep")
 @click.argument("source", nargs=-1)
-@flags.problem_with(
-    click.option(
-        "--algorithm",
-        multiple=True,
-        metavar="SPEC",
-        help=f"Repeatable, as in td-lambda:lam=0,0.5,1. [default: {defaults.ALGORITHM}]",
-    )
+@flags.problem_without_algorithm
+@click.option(
+    "--algorithm",
+    multiple=True,
+    metavar="SPEC",
+    help=f"Repeatable, as in td-lambda:lam=0,0.5,1. [default: {defaults.ALGORITHM}]",
 )
 @click.option("--problem", multiple=True, type=click.UNPROCESSED, hidden=True)
 @click.option(

@@ -1,6 +1,6 @@
 """The figures of the results that have no class of their own yet."""
 
-from rlclt.reports.figures import forecasts, paper, states, sweeps
+from rlclt.reports.figures import forecasts, paper, states
 from rlclt.reports.figures.style import Drawing
 
 _STATES = {"values": states.values, "map": states.value_map}
@@ -11,7 +11,6 @@ BY_KIND: dict[str, dict[str, Drawing]] = {
         "error": forecasts.error,
         "bounds": forecasts.bounds,
     },
-    "sweep": {"curves": sweeps.curves, "exponents": sweeps.exponents},
     "proof": paper.PANELS,
     "reproduce": paper.PANELS,
 }
