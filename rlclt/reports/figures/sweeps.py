@@ -12,7 +12,8 @@ from matplotlib.patches import Patch
 
 from rlclt.base import text
 from rlclt.base.errors import RlcltError, unknown_name
-from rlclt.base.types import Floats
+from rlclt.base.types import Floats, Ints
+from rlclt.distances.rates import Rate
 from rlclt.distances.units import Unit
 from rlclt.reports.escaping import for_figure
 from rlclt.reports.figures import style
@@ -26,7 +27,8 @@ _BUDGETS = 5
 _COLUMNS = 3
 _PANEL_HEIGHT, _LEGEND_ROW = 2.5, 0.19
 _DASHES = ("-", "--", "-.", (0, (4, 1, 1, 1, 1, 1)))
-_FIT = {"linewidth": 5, "alpha": 0.3, "solid_capstyle": "butt"}
+_THIN, _THICK = 1.0, 2.4
+_METRIC_NAMES = {"bures": "Bures", "kolmogorov": "Kolmogorov", "w1": "$W_1$", "w2": "$W_2$"}
 
 Look = dict[str, Any]
 
@@ -48,15 +50,19 @@ def _has_scores(result: "SweepResult") -> bool:
     return any(np.isfinite(_scores(result, each)).any() for each in result.problems.values())
 
 
+def _metric_name(result: "SweepResult") -> str:
+    """As a paper writes it: "sliced-w1:directions=8" is "sliced $W_1$"."""
+    words = (result.metric or "bures").partition(":")[0].split("-")
+    return " ".join(_METRIC_NAMES.get(word) or for_figure(word) for word in words)
+
+
 def _quantity(result: "SweepResult") -> str:
     if result.objective == "mse":
         truth = any(each.against_truth for each in result.problems.values())
         return "mean squared error" + (" from true values" if truth else " of the values")
-    metric = for_figure(result.metric or "bures")
-    if result.unit in (Unit.DEVIATIONS, Unit.PROBABILITY):
-        unit = "standard deviations" if result.unit is Unit.DEVIATIONS else "probability"
-        return f"{metric} distance to the limit\n({unit})"
-    return f"{metric} distance to the limit\n(relative to the limit's size)"
+    units = {Unit.DEVIATIONS: "standard deviations", Unit.PROBABILITY: "probability"}
+    unit = units.get(result.unit or Unit.RAW, "relative to the limit's size")
+    return f"{_metric_name(result)} distance to the limit\n({unit})"
 
 
 def _looks(
@@ -83,7 +89,7 @@ def _looks(
         scheme = schemes.index(first.averaging[index]) if first.averaging[index] else 0
         look = style.look(kept.index(rules[index]))
         look |= {"label": labels[index], "linestyle": _DASHES[scheme % len(_DASHES)]}
-        looks[index] = look | {"markersize": 3.5, "linewidth": 1.2}
+        looks[index] = look | {"markersize": 3.5, "linewidth": _THIN}
         if colors:
             looks[index]["color"] = style.as_colour(colors[index])
     return looks
@@ -92,40 +98,44 @@ def _looks(
 def _panel(
     result: "SweepResult", ax: Axes, problem: str | None, looks: dict[int, Look]
 ) -> tuple[list[Line2D], dict[str, Any]]:
-    """Draws one problem. Returns the fitted ranges, named by slope, and the guides by meaning."""
+    """Draws one problem. Returns legend entries: the slopes, and the guides by their meaning."""
     name, standings = standings_on(result, problem)
-    n, values = result.checkpoints, _scores(result, standings)
-    fits: list[Line2D] = []
+    n, fits = result.checkpoints, []
     guides: dict[str, Any] = {}
-    for index, curve in enumerate(values):
+    for index, curve in enumerate(_scores(result, standings)):
         if index not in looks:
             (guides["the others"],) = ax.plot(n, curve, color=GREY, linewidth=0.5, alpha=0.4)
             continue
         look = looks[index]
         if standings.assumed and standings.assumed[index] and result.objective == "distance":
             look = look | {"markerfacecolor": "white"}
-            guides["limit assumed, not proved"] = Line2D(
-                [], [], c=GREY, mfc="w", marker="o", ms=4, ls=""
-            )
+            guides["limit assumed, not proved"] = _key(marker="o", markerfacecolor="white")
         ax.plot(n, curve, zorder=3, **look)
-        if np.isinf(standings[result.objective][index]).any():
-            lost = n[np.isinf(standings[result.objective][index])][0]
-            place = ax.get_xaxis_transform()
-            ax.plot(lost, 0.97, "x", color=look["color"], transform=place, clip_on=False)
-            guides["diverged"] = Line2D([], [], color=GREY, marker="x", linestyle="")
-        if rate := standings.rate and standings.rate[index]:
-            used = (n >= rate.first) & (n <= rate.last)
-            slope = f"{rate.slope:.2f}" + f" ± {(rate.high - rate.low) / 2:.2f}" * (
-                rate.high - rate.low >= 0.01
-            )
-            ax.plot(n[used], curve[used], color=look["color"], **_FIT)  # type: ignore[arg-type]
-            shown = {key: look[key] for key in ("color", "marker", "markersize", "linestyle")}
-            fits.append(Line2D([], [], label=slope.replace("-", "−"), linewidth=1, **shown))
-            guides["range of the fitted slope"] = Line2D([], [], color=GREY, **_FIT)  # type: ignore[arg-type]
+        if len(lost := n[np.isinf(standings[result.objective][index])]):
+            top = ax.get_xaxis_transform()
+            ax.plot(lost[0], 0.97, "x", color=look["color"], transform=top, clip_on=False)
+            guides["diverged"] = _key(marker="x")
+        if standings.rate and (rate := standings.rate[index]):
+            fits.append(_fitted_range(ax, n, curve, rate, look))
+            guides["range of the fitted slope"] = _key(linestyle="-", linewidth=_THICK)
     guides |= _floor(result, standings, ax)
     style.against_n(ax, name, _quantity(result))
     guides |= _bands(n, standings, ax, looks)
     return fits, guides
+
+
+def _key(**look: Any) -> Line2D:
+    """An entry of the legend that explains a mark, whatever its colour."""
+    return Line2D([], [], **{"color": GREY, "linestyle": "", "markersize": 4} | look)
+
+
+def _fitted_range(ax: Axes, n: Ints, curve: Floats, rate: Rate, look: Look) -> Line2D:
+    """Thickens the curve where its slope was fitted. Returns the slope's entry in a legend."""
+    used, reach = (n >= rate.first) & (n <= rate.last), (rate.high - rate.low) / 2
+    thick = {"color": look["color"], "linestyle": look["linestyle"], "linewidth": _THICK}
+    ax.plot(n[used], curve[used], zorder=2.5, **thick)
+    slope = f"{rate.slope:.2f}".replace("-", "−") + f" ± {reach:.2f}" * (reach >= 0.005)
+    return Line2D([], [], **look | {"label": slope})
 
 
 def _floor(result: "SweepResult", standings: "Standings", ax: Axes) -> dict[str, Any]:
@@ -139,7 +149,7 @@ def _floor(result: "SweepResult", standings: "Standings", ax: Axes) -> dict[str,
     return {"sampling floor": lines[0]} if lines else {}
 
 
-def _bands(n: Any, standings: "Standings", ax: Axes, looks: dict[int, Look]) -> dict[str, Any]:
+def _bands(n: Ints, standings: "Standings", ax: Axes, looks: dict[int, Look]) -> dict[str, Any]:
     """Drawn last, since an interval that reaches zero must not stretch a log axis."""
     low, high = standings.low, standings.high
     if low is None or high is None or not (high > low).any():
@@ -193,9 +203,9 @@ def paper(
         if 0 < len(fits) <= _MOST_NAMED // 2:
             small = {"fontsize": 6, "title_fontsize": 6, "labelspacing": 0.2, "borderpad": 0.3}
             ax.legend(handles=fits, title="slope", edgecolor="none", **small)
-    entries = {f"{index}": Line2D([], [], **look) for index, look in looks.items()}
+    entries = [Line2D([], [], **look) for look in looks.values()]
     names = [look["label"] for look in looks.values()]
-    style.legend_below(figure, [*entries.values(), *guides.values()], [*names, *guides])
+    style.legend_below(figure, [*entries, *guides.values()], [*names, *guides])
 
 
 @drawing(when=lambda result: standings_on(result, None)[1].exponents)
@@ -225,10 +235,10 @@ def exponents(result: "SweepResult", ax: Axes, problem: str | None = None) -> No
     ax.set(
         title=title,
         xlabel="δ (circled: nearest to the limit at that n)",
-        ylabel=f"local exponent of the {for_figure(result.metric or 'bures')} distance",
+        ylabel=f"local exponent of the {_metric_name(result)} distance",
     )
     low, high = ax.get_ylim()
-    ax.set_ylim(low - 0.45 * (high - low), high)  # room for the legend
+    ax.set_ylim(low, high + 0.4 * (high - low))  # room for the legend
     ax.grid(alpha=0.2)
 
 

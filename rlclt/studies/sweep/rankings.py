@@ -16,6 +16,8 @@ from rlclt.studies.sweep.scores import Score
 
 APPROXIMATION = 0.15
 """The share by which an approximate forecast's variances may be wrong."""
+# Anything steeper is θ_0 being forgotten, which only looks straight over a short range.
+_STEEPEST = {Objective.DISTANCE: -1.0, Objective.MSE: -2.0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +95,9 @@ class Ranking:
         found = fit_rate(
             plan.checkpoints[first:], curve[first:], plan.settled_from(limit.lambda_min)
         )
-        return found if isinstance(found, Rate) else None
+        if not isinstance(found, Rate) or found.high < _STEEPEST[self.objective]:
+            return None
+        return found
 
 
 def times_the_best(rankings: Sequence[Ranking]) -> Floats:
