@@ -1,8 +1,11 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
+from scipy import stats
 
 import rlclt
-from support import gap, slow_chain, three_states
+from support import gap, random_problem, slow_chain, three_states
 
 GRID = {"schedules": ["polynomial:scale=0.1,1"], "averaging": ["uniform", "tail"], "steps": 3_000}
 
@@ -54,3 +57,160 @@ def test_data_dependent_rules_are_simulated_and_divergence_ranks_last():
     assert result.settings["method"] == "simulation"
     assert [found["order"][-1] for found in result.problems.values()] == [0, 0]
     assert result.recommended["schedule"] in schedules[1:]
+
+
+class NeverLearns:
+    def start(self, replicates, dimension):
+        return None
+
+    def steps(self, state, k, direction):
+        return np.full(direction.shape, 1e-7)
+
+
+def only(result):
+    (standings,) = result.problems.values()
+    return standings
+
+
+@pytest.mark.parametrize("averaging", ["tail", "last"])
+def test_a_rule_that_never_learns_is_as_far_as_its_start(averaging):
+    problem, n = three_states(), 1_000
+    limit = rlclt.limit(problem)
+    result = rlclt.sweep(
+        problem, [NeverLearns(), "auto"], averaging, checkpoints=[n], metric="bures", replicates=64
+    )
+    iterates = n / 2 if averaging == "tail" else n
+    start = iterates * (limit.theta_star**2).sum() / np.trace(limit.covariance)
+    assert only(result).distance[0, 0] == pytest.approx(np.sqrt(1 + start), rel=1e-3)
+    assert result.recommended["schedule"] == "auto"
+    assert only(result).assumed == [averaging == "tail", False]
+
+
+def test_kestens_rule_is_scored_and_wins_on_garnet():
+    problem = rlclt.Problem(rlclt.Chain.from_env("rlclt/Garnet-v0"))
+    result = rlclt.sweep(
+        problem, ["auto", "kesten"], "tail", checkpoints=[2e4], objective="distance", replicates=128
+    )
+    found = only(result)
+    assert result.recommended["schedule"] == "kesten"
+    assert (found.low[:, 0] < [1.36, 0.23]).all()
+    assert (found.high[:, 0] > [1.36, 0.23]).all()
+    assert found.high[1, 0] < 0.4 < 1 < found.low[0, 0]
+
+
+@pytest.mark.parametrize("method", ["forecast", "simulation"])
+def test_the_distance_is_from_gamma_on_the_scale_of_the_iterates_averaged(method):
+    problem, n = three_states(), 400
+    limit = rlclt.limit(problem)
+    schemes = {"uniform": n, "tail:fraction=0.25": n / 4, "last": n}
+    options = {"checkpoints": [n], "objective": "distance", "method": method, "replicates": 4_000}
+    found = only(rlclt.sweep(problem, "auto", list(schemes), **options))
+    for row, (scheme, iterates) in enumerate(schemes.items()):
+        exact = rlclt.forecast(problem, [n], averaging=scheme)
+        own = iterates * exact.covariance[0]
+        # The Bures distance of 2 × 2 matrices has a closed form.
+        product = own @ limit.covariance
+        shared = np.sqrt(np.trace(product) + 2 * np.sqrt(np.linalg.det(product)))
+        square = iterates * (exact.bias**2).sum() + np.trace(own + limit.covariance) - 2 * shared
+        expected = np.sqrt(square / np.trace(limit.covariance))
+        reach = found.high[row, 0] - found.distance[row, 0]
+        assert abs(found.distance[row, 0] - expected) < 2 * reach + 1e-2 * expected
+        assert reach < 0.2 * expected
+
+
+def test_last_iterates_alone_are_measured_against_the_limit_that_they_share():
+    schedules = ["polynomial:delta=0.6,0.7"]
+    found = only(rlclt.sweep(three_states(), schedules, "last", checkpoints=[1e10], metric="bures"))
+    assert found.target == "last-iterate"
+    assert found.distance.max() < 0.01
+
+
+@pytest.mark.parametrize(
+    ("metric", "power"), [("sliced-w1", 1), ("energy", 0.5), ("kolmogorov", 0)]
+)
+def test_any_metric_is_that_of_the_simulated_errors(metric, power):
+    problem, n, count = three_states(), 100, 400
+    limit = rlclt.limit(problem)
+    result = rlclt.sweep(
+        problem, "polynomial:scale=0.3", "uniform", checkpoints=[n], metric=metric, replicates=count
+    )
+    runs = rlclt.simulate(problem, [n], count, schedule="polynomial:scale=0.3").estimates[0]
+    own = rlclt.distance(np.sqrt(n) * (runs - limit.theta_star), limit.covariance, metric)
+    size = np.trace(limit.covariance) ** (power / 2)
+    assert (result.objective, result.settings["method"]) == ("distance", "simulation")
+    assert abs(only(result).distance[0, 0] * size - own.value) < own.high - own.value
+    assert own.high < 1.3 * own.value
+
+
+def test_the_squared_errors_interval_is_as_wide_as_the_replicates_make_it():
+    problem, count = three_states("tabular"), 500
+    options = {"checkpoints": [200], "method": "simulation", "replicates": count}
+    result = rlclt.sweep(problem, "auto", ["uniform", "tail"], **options)
+    errors = [
+        rlclt.simulate(problem, [200], count, averaging=scheme).estimates[0]
+        - rlclt.limit(problem).theta_star
+        for scheme in ("uniform", "tail")
+    ]
+    squares, found = (np.array(errors) ** 2).mean(axis=2), only(result)
+    assert gap(found.mse[:, 0], squares.mean(axis=1)) < 1e-9
+    assert gap((found.high - found.low)[:, 0], 2 * 1.96 * stats.sem(squares, axis=1)) < 0.01
+    last = result.to_frame().iloc[-1]
+    paired = 1.96 * stats.sem(squares[0] - squares[1])
+    assert last.behind_high - last.behind == pytest.approx(paired, rel=0.01)
+
+
+def test_twins_are_called_tied():
+    options = {"checkpoints": [200], "method": "simulation", "replicates": 64}
+    result = rlclt.sweep(three_states(), ["auto", "auto", "constant:step=1e-4"], "tail", **options)
+    assert "leaves 1 of the others tied" in result.verdict.text
+    assert result.labels == ["auto (1)", "auto (2)", "constant:step=0.0001"]
+
+
+def test_several_problems_are_ranked_by_the_geometric_mean():
+    problems = {"three": three_states(), "slow": slow_chain()}
+    result = rlclt.sweep(problems, "constant:step=0.003,0.03,0.3", "last", checkpoints=[300])
+    losses = np.array([each.mse[:, -1] for each in result.problems.values()])
+    assert result.order.tolist() == np.argsort(losses.prod(axis=0)).tolist()
+    ratios = np.sort(np.sqrt((losses / losses.min(axis=1, keepdims=True)).prod(axis=0)))
+    assert [float(row[-1]) for row in result.tables[-1].rows] == pytest.approx(ratios, rel=1e-2)
+
+
+def test_no_contestant_goes_unscored_in_silence():
+    result = rlclt.sweep(three_states(), ["constant:step=30", "auto"], "tail", checkpoints=[2_000])
+    assert only(result).outcome == ["diverged", "scored"]
+    assert 'since it diverged: "constant:step=30"' in result.verdict.text
+    quiet = rlclt.Problem(rlclt.Chain.from_matrix([[1]], rewards=[1]))
+    result = rlclt.sweep(quiet, "auto", "tail", checkpoints=[100], objective="distance")
+    assert (result.recommended, only(result).outcome) == (None, ["no-gaussian"])
+    assert "--objective mse" in result.verdict.text
+
+
+def test_a_problem_too_large_for_the_exact_forecast_gets_the_approximate_one():
+    problem = rlclt.Problem(random_problem(0, states=70).chain, 0.5)
+    result = rlclt.sweep(problem, "auto", "tail", checkpoints=[1e10])
+    limit = 2 * np.trace(rlclt.limit(problem).covariance) / 70 / 1e10
+    assert "approximate forecast" in result.verdict.text
+    assert only(result).mse[0, 0] == pytest.approx(limit, rel=0.1)
+
+
+def test_an_executor_gives_the_same_forecasts():
+    alone = rlclt.sweep(three_states(), **GRID, threads=1)
+    with ThreadPoolExecutor(2) as pool:
+        shared = rlclt.sweep(three_states(), **GRID, executor=pool)
+    assert np.array_equal(only(shared).mse, only(alone).mse)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"metric": "w1", "method": "forecast"}, "bures alone"),
+        ({"schedules": "adam", "method": "forecast"}, "depend on the data"),
+        ({"objective": "distanse"}, "distance"),
+        ({"labels": ["one"]}, "1 labels for 12 contestants"),
+        ({"schedules": []}, "at least one schedule"),
+        ({"algorithms": []}, "at least one algorithm"),
+    ],
+)
+def test_bad_choices_are_refused_with_the_remedy(options, message):
+    with pytest.raises(rlclt.RlcltError, match=message):
+        rlclt.sweep(three_states(), steps=100, **options)
