@@ -83,7 +83,8 @@ class Contestant:
         target = self.target
         shared = target.kind in _SHAREABLE
         own = self.reference if shared else averaged_reference(self.plan, target.limit)
-        return Reference(own.scale / math.sqrt(own.factor), target.covariance, target.kind)
+        scale = own.scale / math.sqrt(own.factor)
+        return Reference(scale, target.covariance, target.kind, stretch=own.stretch)
 
     def with_plan(self, plan: Plan) -> "Contestant":
         return Contestant(self.target, plan, reference_for(self.problem, plan, self.target.limit))

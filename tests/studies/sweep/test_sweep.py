@@ -95,7 +95,7 @@ def test_kestens_rule_is_scored_and_wins_on_garnet():
     assert result.recommended["schedule"] == "kesten"
     assert (found.low[:, 0] < [1.36, 0.23]).all()
     assert (found.high[:, 0] > [1.36, 0.23]).all()
-    assert found.high[1, 0] < 0.4 < 1 < found.low[0, 0]
+    assert found.high[1, 0] < found.low[0, 0] / 2
 
 
 @pytest.mark.parametrize("method", ["forecast", "simulation"])

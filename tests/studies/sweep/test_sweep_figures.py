@@ -85,7 +85,7 @@ def test_one_command_writes_the_figure_and_its_experiment_runs_again(cli, no_fig
     assert b"Type3" not in content
     assert "exists" in cli(words, "--figure", "rules.pdf").refusal
     assert ".pdf, .svg or .png" in cli(words, "--figure", "rules.jpg").refusal
-    again = cli("sweep out/experiment.toml --json").json
+    again = cli("sweep --experiment out/experiment.toml --json").json
     assert (again["problems"], again["labels"]) == (first["problems"], ["a", "b"])
     loaded = rlclt.load("out")
     assert isinstance(loaded, rlclt.SweepResult)
