@@ -31,6 +31,7 @@ _THIN, _THICK = 1.0, 2.4
 _METRIC_NAMES = {"bures": "Bures", "kolmogorov": "Kolmogorov", "w1": "$W_1$", "w2": "$W_2$"}
 
 Look = dict[str, Any]
+_SMALL_LEGEND: Look = {"fontsize": 6, "title_fontsize": 6, "labelspacing": 0.2, "borderpad": 0.3}
 
 
 def standings_on(result: "SweepResult", problem: str | None) -> tuple[str, "Standings"]:
@@ -126,7 +127,8 @@ def _panel(
 
 def _key(**look: Any) -> Line2D:
     """An entry of the legend that explains a mark, whatever its colour."""
-    return Line2D([], [], **{"color": GREY, "linestyle": "", "markersize": 4} | look)
+    plain: Look = {"color": GREY, "linestyle": "", "markersize": 4}
+    return Line2D([], [], **plain | look)
 
 
 def _fitted_range(ax: Axes, n: Ints, curve: Floats, rate: Rate, look: Look) -> Line2D:
@@ -135,7 +137,7 @@ def _fitted_range(ax: Axes, n: Ints, curve: Floats, rate: Rate, look: Look) -> L
     thick = {"color": look["color"], "linestyle": look["linestyle"], "linewidth": _THICK}
     ax.plot(n[used], curve[used], zorder=2.5, **thick)
     slope = f"{rate.slope:.2f}".replace("-", "−") + f" ± {reach:.2f}" * (reach >= 0.005)
-    return Line2D([], [], **look | {"label": slope})
+    return _key(**look | {"label": slope})
 
 
 def _floor(result: "SweepResult", standings: "Standings", ax: Axes) -> dict[str, Any]:
@@ -192,7 +194,8 @@ def paper(
 ) -> None:
     """Each contestant's score against n, with one panel for each problem."""
     looks, columns = _looks(result, labels, colors), _columns(len(result.problems))
-    rows, guides = math.ceil(len(result.problems) / columns), {}
+    rows = math.ceil(len(result.problems) / columns)
+    guides: dict[str, Any] = {}
     for place, problem in enumerate(result.problems):
         ax = figure.add_subplot(rows, columns, place + 1)
         fits, own = _panel(result, ax, problem, looks)
@@ -201,8 +204,7 @@ def paper(
         if place % columns:
             ax.set_ylabel("")
         if 0 < len(fits) <= _MOST_NAMED // 2:
-            small = {"fontsize": 6, "title_fontsize": 6, "labelspacing": 0.2, "borderpad": 0.3}
-            ax.legend(handles=fits, title="slope", edgecolor="none", **small)
+            ax.legend(handles=fits, title="slope", edgecolor="none", **_SMALL_LEGEND)
     entries = [Line2D([], [], **look) for look in looks.values()]
     names = [look["label"] for look in looks.values()]
     style.legend_below(figure, [*entries, *guides.values()], [*names, *guides])

@@ -61,8 +61,8 @@ def _exact(field: str, meaning: str, result: "SweepResult", ax: Axes, problem: s
     for rows, places, look in _families(trade, ax):
         ax.plot(places, np.where(np.isfinite(values[rows]), values[rows], np.nan), **look)
         for place in places[np.isinf(values[rows])]:
-            top = {"transform": ax.get_xaxis_transform(), "ha": "center", "va": "top"}
-            ax.text(place, 1, "∞", color=look["color"], **top)
+            top = ax.get_xaxis_transform()
+            ax.text(place, 1, "∞", color=look["color"], transform=top, ha="center", va="top")
     finite = values[np.isfinite(values)]
     if len(finite) and finite.max() > _WIDE * finite.min() > 0:
         ax.set_yscale("log")
@@ -122,7 +122,7 @@ def trade(result: "SweepResult", figure: Figure) -> None:
     """The gap from the true values, the limit's variance and the wait, for each algorithm."""
     paints: tuple[Callable[..., None], ...] = (_gap, _variance, _wait)
     grid = figure.subplots(len(result.problems), len(paints), squeeze=False)
-    entries = {}
+    entries: dict[str, Any] = {}
     for problem, row in zip(result.problems, grid, strict=True):
         for paint, ax in zip(paints, row, strict=True):
             paint(result, ax, problem)

@@ -70,8 +70,11 @@ class Contestant:
 
     target: Target
     plan: Plan
-    reference: Reference
-    """The plan's own limit, which its intervals come from."""
+
+    @functools.cached_property
+    def reference(self) -> Reference:
+        """The plan's own limit, which its intervals come from. A constant step's takes seconds."""
+        return reference_for(self.problem, self.plan, self.target.limit)
 
     @property
     def problem(self) -> Problem:
@@ -85,9 +88,6 @@ class Contestant:
         own = self.reference if shared else averaged_reference(self.plan, target.limit)
         scale = own.scale / math.sqrt(own.factor)
         return Reference(scale, target.covariance, target.kind, stretch=own.stretch)
-
-    def with_plan(self, plan: Plan) -> "Contestant":
-        return Contestant(self.target, plan, reference_for(self.problem, plan, self.target.limit))
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,10 +119,8 @@ def contest_of(
     for index, found in limits.items():
         problem, own = variants[index], [entry for entry in entries if entry.algorithm == index]
         plans = [_plan_of(problem, entry, checkpoints, theta0, start) for entry in own]
-        references = [reference_for(problem, plan, found) for plan in plans]
-        target = _aimed(Target(problem, found, values), references)
-        for entry, plan, reference in zip(own, plans, references, strict=True):
-            placed[entry] = Contestant(target, plan, reference)
+        target = _aimed(Target(problem, found, values), plans)
+        placed |= {entry: Contestant(target, plan) for entry, plan in zip(own, plans, strict=True)}
     return Contest(name, [placed.get(entry) for entry in entries], against_truth)
 
 
@@ -171,20 +169,25 @@ def _same(first: Floats, second: Floats) -> bool:
     return bool(np.abs(first - second).max() <= 1e-7 * np.abs(second).max())
 
 
-def _aimed(target: Target, references: Sequence[Reference]) -> Target:
+def _aimed(target: Target, plans: Sequence[Plan]) -> Target:
     """With Γ, unless every plan has one and the same other limit, as last iterates have."""
-    kind, covariance = references[0].kind, target.limit.covariance
-    owns = [each.covariance / each.factor for each in references if each.covariance is not None]
-    if (
-        kind in _SHAREABLE
-        and all(each.kind is kind for each in references)
-        and all(_same(own, owns[0]) for own in owns)
-    ):
-        covariance = owns[0]
-    else:
-        kind = LimitKind.AVERAGE
+    kind, covariance = _shared_limit(target, plans) or (LimitKind.AVERAGE, target.limit.covariance)
     usable = 0 < np.trace(covariance) < math.inf
     return dataclasses.replace(target, kind=kind, covariance=covariance if usable else None)
+
+
+def _shared_limit(target: Target, plans: Sequence[Plan]) -> tuple[LimitKind, Floats] | None:
+    shared = None
+    for plan in plans:
+        if plan.decay == 0:  # its limit is its own, and slow to compute
+            return None
+        own = reference_for(target.problem, plan, target.limit)
+        if own.kind not in _SHAREABLE or own.covariance is None:
+            return None
+        shared = shared or (own.kind, own.covariance / own.factor)
+        if own.kind is not shared[0] or not _same(own.covariance / own.factor, shared[1]):
+            return None
+    return shared
 
 
 def names_of(entry: Entry, problem: Problem) -> Names:

@@ -10,7 +10,7 @@ from rlclt.studies.sweep.result import Objective, Standings, Trade
 
 
 def standings_of(ranking: Ranking, names: list[Names], trade: Trade | None) -> Standings:
-    final = [score and score.contestant for score in ranking.scores]
+    final = [score.contestant if score else None for score in ranking.scores]
     targets = [score.contestant.target for score in ranking.present]
     variances = np.array([target.limit.value_variances.mean() for target in targets])
     shared = not ranking.contest.against_truth and np.isfinite(variances).all()

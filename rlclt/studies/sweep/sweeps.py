@@ -29,12 +29,13 @@ from rlclt.problems.problem import Problem
 from rlclt.problems.steps.resolving import ScheduleLike
 from rlclt.studies.common.checkpoints import log_grid, require_consistent
 from rlclt.studies.common.reruns import plugin_files, several_problems, unnamed_notices
-from rlclt.studies.sweep.contestants import Entry, Names, contest_of, names_of
+from rlclt.studies.sweep.contestants import Contestant, Entry, Names, contest_of, names_of
 from rlclt.studies.sweep.grids import distinct, expanded, short_names
 from rlclt.studies.sweep.judging import FORECAST_METRIC, Rules
 from rlclt.studies.sweep.presenting import Presentation
 from rlclt.studies.sweep.rankings import Ranking, overall_order
 from rlclt.studies.sweep.result import Objective, Scoring, SweepResult
+from rlclt.studies.sweep.scores import Score
 from rlclt.studies.sweep.standings import standings_of
 from rlclt.studies.sweep.trades import trade_of
 
@@ -126,10 +127,10 @@ def sweep(
         ]
         everyone = [contestant for contest in contests for contestant in contest.present]
         scoring, scores = rules.scores(everyone, Scoring(method) if method else None)
-    score_of = dict(zip(everyone, scores, strict=True))
+    score_of: dict[Contestant | None, Score] = dict(zip(everyone, scores, strict=True))
     rankings = [
-        Ranking(c, [each and score_of[each] for each in c.contestants], points, rules.objective)
-        for c in contests
+        Ranking(contest, list(map(score_of.get, contest.contestants)), points, rules.objective)
+        for contest in contests
     ]
     standings = {
         name: standings_of(

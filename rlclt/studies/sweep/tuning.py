@@ -46,4 +46,4 @@ def _search() -> Generator[int, float, int]:
 
 def _scaled(contestant: Contestant, power: int, last_only: bool = False) -> Contestant:
     plan = dataclasses.replace(contestant.plan, steps=contestant.plan.steps.scaled(2.0**power))
-    return contestant.with_plan(plan.at([plan.horizon]) if last_only else plan)
+    return Contestant(contestant.target, plan.at([plan.horizon]) if last_only else plan)
