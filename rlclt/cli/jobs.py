@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rlclt.base import progress
-from rlclt.base.errors import RlcltError
+from rlclt.base.errors import RlcltError, some_of
 from rlclt.cli.experiments import with_one_length
 from rlclt.reports.escaping import printable
 
@@ -111,11 +111,13 @@ def prepared(options: Options) -> Iterator[Options]:
 
 
 def present(result: "Result", as_json: bool, out: str | None = None) -> None:
-    from rlclt.reports import folders, terminal
+    from rlclt.reports import folders, storage, terminal
 
     for each in result.notices:
         notice(each)
     if as_json:
+        if not out and (names := storage.left_out(result)):
+            notice(f"Too large for JSON: {some_of(names)}. --out keeps those in {storage.ARRAYS}.")
         print_json(result.to_dict())
     else:
         terminal.show(result, terminal.console())

@@ -1,5 +1,6 @@
 """The `rlclt` command. Commands import what they need as they run, so `--help` is quick."""
 
+import io
 import sys
 
 import click
@@ -20,7 +21,7 @@ from rlclt.cli.commands import (
     run,
     sweep,
 )
-from rlclt.reports.escaping import printable
+from rlclt.reports.escaping import SPELT_OUT, printable
 
 _COMMANDS = (
     run,
@@ -53,6 +54,9 @@ def rlclt() -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # redirected on Windows, it has no Greek letters
+            stream.reconfigure(errors=SPELT_OUT)
     try:
         sys.exit(rlclt.main(arguments, prog_name="rlclt", standalone_mode=False))
     except click.ClickException as error:
@@ -62,5 +66,7 @@ def main(arguments: list[str] | None = None) -> None:
         click.echo(f"Error: {printable(error)}", err=True)
         sys.exit(2)
     except click.Abort:
-        click.echo("Stopped. A run with --out goes on from here if you repeat it.", err=True)
+        click.echo(
+            "Stopped. A run with --out goes on if you repeat it, without --overwrite.", err=True
+        )
         sys.exit(_INTERRUPTED)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rlclt.base.errors import RlcltError
-from rlclt.base.files import is_numpy, read_arrays
+from rlclt.base.files import is_numpy, kind_of, stored_arrays
 from rlclt.cli.values import pairs, parsed
 from rlclt.hooks.specs import names_code
 from rlclt.problems.problem import Problem
@@ -25,12 +25,10 @@ def environment_of(options: dict[str, Any]) -> Any:
 
 def problem_of(options: dict[str, Any]) -> Problem:
     source = options["source"]
-    is_file = not names_code(source) and (
-        Path(source).is_file() or source.lower().endswith(_TABLES)
-    )
+    is_file = not names_code(source) and (Path(source).is_file() or kind_of(source) in _TABLES)
     chain = _from_file(options) if is_file else _from_environment(options)
-    if is_file and is_numpy(source) and "recursion/a" in (arrays := read_arrays(source)):
-        recursion = Recursion.from_arrays(arrays["recursion/a"], arrays["recursion/b"])
+    if is_file and is_numpy(source) and "recursion/a" in (arrays := stored_arrays(source)):
+        recursion = Recursion.from_arrays(*(np.asarray(arrays[f"recursion/{n}"]) for n in "ab"))
         return Problem.from_recursion(chain, recursion, sampling=options["sampling"])
     chosen = {name: options[name] for name in ("sampling", "algorithm", "target", "preconditioner")}
     return Problem(chain, options["gamma"], options["features"], **chosen)

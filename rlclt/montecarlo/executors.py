@@ -3,9 +3,9 @@
 import os
 import pickle
 import threading
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent import futures
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -41,7 +41,8 @@ class Workers:
     @property
     def count(self) -> int:
         if hasattr(self.executor, "nthreads"):
-            return max(sum(self.executor.nthreads().values()), 1)
+            with _unless_lost(self.executor):
+                return max(sum(self.executor.nthreads().values()), 1)
         if self.executor is not None:
             return getattr(self.executor, "_max_workers", _ASSUMED_REMOTE_WORKERS)
         if self.threads is not None:
@@ -85,6 +86,7 @@ class Workers:
                 pool = stack.enter_context(futures.ThreadPoolExecutor(self.count))
                 pending = {pool.submit(function, item, advance): item for item in items}
             else:
+                stack.enter_context(_unless_lost(self.executor))
                 dask = hasattr(self.executor, "get_executor")
                 pool = self.executor.get_executor(pure=False) if dask else self.executor
                 # cloudpickle carries lambdas and plugin files to workers that lack them.
@@ -113,6 +115,30 @@ class Workers:
         rounds = -(-len(replicates) // (most * self.count))
         size = -(-len(replicates) // (rounds * self.count * multiple)) * multiple
         return [replicates[first : first + size] for first in range(0, len(replicates), size)]
+
+
+@contextmanager
+def _unless_lost(executor: Any) -> Iterator[None]:
+    """Turn the loss of a scheduler, or of a pool's processes, into an error with a remedy."""
+    try:
+        yield
+    except RlcltError:
+        raise
+    except Exception as error:
+        # A Dask client that loses its scheduler cancels every task, and stops being "running".
+        dask = hasattr(executor, "get_executor")
+        if dask and (
+            executor.status != "running" or isinstance(error, futures.CancelledError | OSError)
+        ):
+            cause = "The Dask scheduler went away, or cancelled the work. Start it again"
+        elif isinstance(error, futures.BrokenExecutor) or type(error).__name__ == "KilledWorker":
+            cause = "The workers were killed, perhaps for lack of memory. Give them more"
+        else:
+            raise
+        raise RlcltError(
+            f"{cause}, and repeat the command. A run with --out (out= in Python) then resumes "
+            "from its finished shards, if you leave out --overwrite."
+        ) from error
 
 
 def _run_shipped(function: bytes, item: bytes) -> Any:

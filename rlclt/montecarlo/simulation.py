@@ -16,6 +16,7 @@ from rlclt.base.types import Floats, Ints, Seed
 from rlclt.hooks import defaults
 from rlclt.kernels.walks import LANES, Walkers, walk_of
 from rlclt.montecarlo.executors import Workers
+from rlclt.montecarlo.resuming import require_same_numbers
 from rlclt.montecarlo.shards import Job
 from rlclt.montecarlo.stores import InMemory, OnDisk, Store
 from rlclt.montecarlo.synchronous import Sweeps
@@ -144,11 +145,13 @@ def run_plan(
     job = Job.of(problem, plan, seed)
     shape = (len(plan.checkpoints), replicates, problem.dimension)
     small = replicates <= _IN_MEMORY_REPLICATES and np.prod(shape) <= _IN_MEMORY_ENTRIES
+    bound = divergence_bound(problem, plan.theta0)
     store: Store
     if folder is None and small:
         store = InMemory(np.empty(shape))
     else:
         store = OnDisk(folder, shape, job.fingerprint())
+        require_same_numbers(store, job, workers, bound)
     most = min(_SHARD_UPDATES / (plan.horizon * job.engine.cost), replicates / (4 * workers.count))
     most = np.clip(most, *_SHARD_REPLICATES)
     most = max(min(int(most), _SHARD_ENTRIES // (shape[0] * shape[2])), LANES)
@@ -157,7 +160,7 @@ def run_plan(
     with closing(finished):
         for shard, estimates in finished:
             store.put(shard, estimates)
-    return Sample(plan, seed, store, divergence_bound(problem, plan.theta0))
+    return Sample(plan, seed, store, bound)
 
 
 def divergence_bound(problem: Problem, theta0: Floats) -> float:

@@ -15,7 +15,14 @@ from rlclt.base.errors import RlcltError
 from rlclt.base.files import atomically
 from rlclt.base.types import Floats
 
-_SHARD_NAME = re.compile(r"(\d+)-(\d+)\.npy")
+JOB = "job.json"
+_SHARD_NAME = re.compile(r"(\d{9})-(\d{9})\.npy")
+
+
+def shard_files(folder: Path) -> dict[range, Path]:
+    """The files in `folder` that are named as shards are, by their replicates."""
+    names = ((_SHARD_NAME.fullmatch(file.name), file) for file in folder.glob("*.npy"))
+    return {range(int(name[1]), int(name[2])): file for name, file in names if name}
 
 
 class Store(Protocol):
@@ -52,18 +59,18 @@ class OnDisk:
             folder = Path(tempfile.mkdtemp(prefix="rlclt-"))
             weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         self.folder, self.shape = folder, shape
-        names = (_SHARD_NAME.fullmatch(file.name) for file in folder.glob("*.npy"))
-        self._shards = [range(int(name[1]), int(name[2])) for name in names if name]
-        manifest = folder / "job.json"
+        self.shards = list(shard_files(folder))
+        manifest = folder / JOB
         expected = json.dumps({"format_version": 1, "fingerprint": fingerprint}).encode()
-        if self._shards and not (manifest.is_file() and manifest.read_bytes() == expected):
+        if self.shards and not (manifest.is_file() and manifest.read_bytes() == expected):
             raise RlcltError(
                 f"{folder.parent} holds a run with other settings; only the number of replicates "
-                "may change. Repeat its settings, choose another folder, or add --overwrite."
+                "may change, and no plugin's code. Repeat its settings, choose another folder, "
+                "or add --overwrite."
             )
         with atomically(manifest) as file:
             file.write(expected)
-        self._shards = [shard for shard in self._shards if self._keep_if_whole(shard)]
+        self.shards = [shard for shard in self.shards if self._keep_if_whole(shard)]
 
     def _path(self, shard: range) -> Path:
         return self.folder / f"{shard.start:09d}-{shard.stop:09d}.npy"
@@ -80,7 +87,7 @@ class OnDisk:
 
     def missing(self) -> list[range]:
         gaps, done = [], 0
-        for shard in sorted(self._shards, key=lambda shard: shard.start):
+        for shard in sorted(self.shards, key=lambda shard: shard.start):
             gaps.append(range(done, min(shard.start, self.shape[1])))
             done = max(done, shard.stop)
         return [gap for gap in [*gaps, range(done, self.shape[1])] if gap]
@@ -88,12 +95,12 @@ class OnDisk:
     def put(self, replicates: range, estimates: Floats) -> None:
         with atomically(self._path(replicates)) as file:
             np.save(file, estimates)
-        self._shards.append(replicates)
+        self.shards.append(replicates)
 
     def read(self, checkpoint: int, replicates: range) -> Floats:
         limits.require_memory(len(replicates) * self.shape[2], "The estimates", "Read fewer.")
         estimates = np.empty((len(replicates), self.shape[2]))
-        for shard in self._shards:
+        for shard in self.shards:
             first, stop = max(shard.start, replicates.start), min(shard.stop, replicates.stop)
             if first < stop:
                 stored = np.load(self._path(shard), mmap_mode="r")[checkpoint]

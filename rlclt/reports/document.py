@@ -16,7 +16,7 @@ from rlclt.base.types import Array
 if TYPE_CHECKING:
     from rlclt.reports.figures.style import Drawing, Sheet
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,8 @@ class Document:
     experiment: Mapping[str, Any] = field(default_factory=dict)
     """The command and the options that run it again from the saved folder."""
     versions: Mapping[str, str] = field(default_factory=dict)
+    format_version: int = FORMAT_VERSION
+    """For a result that was loaded, the format that it was saved in."""
 
     @functools.cached_property
     def data(self) -> dict[str, Any]:

@@ -1,9 +1,35 @@
 """Keeping users' text as text, wherever it is shown. Jinja does the same for HTML."""
 
+import codecs
 import re
+import unicodedata
 from typing import Any
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_IN_ASCII = {"−": "-", "√": "sqrt ", "∞": "inf", "≤": "<=", "≥": ">=", "≈": "~", "→": "->"}
+_IN_ASCII |= {"‖": "|", "′": "'", "×": "x", "±": "+/-", "·": "|", "–": "-", "λ": "lambda"}
+_IN_ASCII |= {"\N{COMBINING MACRON}": "bar", "\N{COMBINING CIRCUMFLEX ACCENT}": "hat", "Ā": "Abar"}
+SPELT_OUT = "rlclt-spelt-out"
+"""As `errors=` for a stream, it writes in ASCII what the stream's encoding lacks."""
+
+
+def _spelt_out(error: UnicodeError) -> tuple[str, int]:
+    r"""Mathematics is written in words, and other text as escapes, so that names stay distinct.
+
+    >>> print("θ̄ − Γ₁/√n, é, 北".encode("cp1252", SPELT_OUT).decode("cp1252"))
+    thetabar - Gamma1/sqrt n, é, \u5317
+    """
+    assert isinstance(error, UnicodeEncodeError)
+    character = error.object[error.start]
+    plain = unicodedata.normalize("NFKC", character)
+    spelt = _IN_ASCII.get(plain, plain)
+    greek = re.fullmatch(r"GREEK (SMALL|CAPITAL) LETTER (\w+)", unicodedata.name(spelt[0], ""))
+    if greek:
+        spelt = greek[2].lower() if greek[1] == "SMALL" else greek[2].title()
+    return spelt.encode("ascii", "backslashreplace").decode(), error.start + 1
+
+
+codecs.register_error(SPELT_OUT, _spelt_out)
 
 
 def printable(text: object) -> str:

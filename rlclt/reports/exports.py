@@ -11,17 +11,17 @@ from rlclt.reports.document import plain
 from rlclt.reports.escaping import for_spreadsheet
 
 EXPERIMENT = "experiment.toml"
-HEADER = "# Written by rlclt. Run it again with: rlclt "
 
 
-def experiment_text(experiment: Mapping[str, Any]) -> str:
+def experiment_text(experiment: Mapping[str, Any], name: str = EXPERIMENT) -> str:
     options = {key: value for key, value in plain(experiment).items() if value is not None}
     written = re.sub(
         r"\[\n((?: +[-+.\de]+,\n)+)\]",  # a list of numbers, at one to a line
         lambda found: f"[{' '.join(found[1].split()).removesuffix(',')}]",
         tomli_w.dumps(options),
     )
-    return f"{HEADER}{options['command']} --experiment {EXPERIMENT}\n{written}"
+    command = f"rlclt {options['command']} --experiment {name}"
+    return f"# Written by rlclt. Run it again with: {command}\n{written}"
 
 
 def csv_of(columns: Mapping[str, Any]) -> str:

@@ -1,7 +1,8 @@
 """A result's folder: one writer at a time, and no other result overwritten unasked."""
 
-import json
-import shutil
+import itertools
+import tomllib
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -10,47 +11,98 @@ from typing import Any
 
 import filelock
 
-from rlclt.base.errors import RlcltError
-from rlclt.base.files import atomically
+from rlclt.base.errors import RlcltError, some_of
+from rlclt.montecarlo.stores import shard_files
 from rlclt.reports import storage
 from rlclt.reports.document import Document, plain
-from rlclt.reports.exports import EXPERIMENT, HEADER, csv_of, experiment_text
+from rlclt.reports.exports import EXPERIMENT, csv_of, experiment_text
+from rlclt.reports.ownership import REPORT as REPORT
+from rlclt.reports.ownership import SHARDS, SHARDS_JOB, TABLE, USUAL_FIGURES, Ledger
+from rlclt.reports.storage import ARRAYS, RESULT
 
-REPORT, TABLE, SHARDS = "report.html", "table.csv", "shards"
+_LOCK = ".lock"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Folder:
     """A folder that this process holds. Get one from `claimed`."""
 
     path: Path
     overwrite: bool
+    ledger: Ledger
+    code: dict[str, str] | None = None
+    """The digests of its plugins, once a run is admitted."""
 
     @property
     def shards(self) -> Path:
         return self.path / SHARDS
 
-    def admit_run(self, settings: Mapping[str, Any]) -> None:
-        """Let a run go on here only if it repeats or extends what the folder holds."""
+    def admit_run(
+        self,
+        settings: Mapping[str, Any],
+        simulating: Mapping[str, str],
+        measuring: Mapping[str, str],
+    ) -> None:
+        """Let a run go on here only if it repeats or extends what the folder holds.
+
+        `simulating` has the digests of the plugins that shape the shards, and `measuring` of
+        those that shape only the result, which may be mended while there is none.
+        """
+        ledger = self.ledger
+        self._require_no_foreign_files()
+        if SHARDS_JOB not in ledger.files and self.shards.exists():
+            self._require_room_for_shards()
+        self.code = {**simulating, **measuring}
         if self.overwrite:
-            shutil.rmtree(self.shards, ignore_errors=True)
-        elif (self.path / storage.RESULT).exists():
-            stored = storage.decode(self.path).common["settings"]
-            wanted = plain(settings)
-            differing = [k for k in wanted if k != "replicates" and stored.get(k) != wanted[k]]
-            if stored.get("replicates", 0) > wanted["replicates"]:
-                differing.append("fewer replicates")
-            if differing or not self.shards.is_dir():
-                raise self._occupied(f"with other settings ({', '.join(differing) or 'no shards'})")
-        else:
-            self.require_free()
+            ledger.remove_shards()
+            ledger.superseded = True
+        elif RESULT in ledger.files and not ledger.superseded:
+            self._require_same_settings(plain(settings))
+            self._require_same_code(self.code)
+        elif ledger.shards:
+            self._require_same_code(simulating)
+        if not ledger.shards:
+            ledger.code = self.code
+        ledger.files.setdefault(SHARDS_JOB, [])
+        ledger.save()
+
+    def _require_same_code(self, code: Mapping[str, str]) -> None:
+        if edited := [
+            name for name in code if self.ledger.code.get(name, code[name]) != code[name]
+        ]:
+            raise self._occupied(f"with other settings: the code of {some_of(edited)} has changed")
+
+    def _require_same_settings(self, wanted: Mapping[str, Any]) -> None:
+        """More replicates and more metrics lose nothing of the stored result."""
+        stored = storage.decode(self.path).common["settings"]
+        may_grow = ("replicates", "metric")
+        differing = [k for k in wanted if k not in may_grow and stored.get(k) != wanted[k]]
+        if stored.get("replicates", 0) > wanted["replicates"]:
+            differing.append("fewer replicates")
+        if not set(stored.get("metric", ())) <= set(wanted["metric"]):
+            differing.append("metric")
+        if differing or not self.shards.is_dir():
+            raise self._occupied(f"with other settings ({', '.join(differing) or 'no shards'})")
+
+    def _require_room_for_shards(self) -> None:
+        """With --overwrite, shards may go beside the user's own files, but never over them."""
+        named_alike = (f"{SHARDS}/{path.name}" for path in shard_files(self.shards).values())
+        self.ledger.require_own([SHARDS_JOB, *named_alike] if self.shards.is_dir() else [SHARDS])
+        if not self.overwrite and any(self.shards.iterdir()):
+            raise RlcltError(
+                f"{self.path} holds {SHARDS}/, which rlclt did not write. Move that, or choose "
+                "another folder."
+            )
 
     def require_free(self) -> None:
-        names = (storage.RESULT, storage.ARRAYS, REPORT, TABLE)
-        taken = [name for name in names if (self.path / name).exists()]
-        # Files beside shards, but without result.json, are those of a save that was cut short.
-        if not self.overwrite and taken and (storage.RESULT in taken or not self.shards.is_dir()):
-            raise self._occupied(f"({taken[0]})")
+        """Refuse now, before any work is done, what `write` would refuse after it."""
+        self._require_no_foreign_files()
+        if not self.overwrite and (RESULT in self.ledger.files or self.ledger.shards):
+            raise self._occupied(f"({RESULT if RESULT in self.ledger.files else 'unfinished'})")
+
+    def _require_no_foreign_files(self) -> None:
+        figures = (f"figures/{name}.png" for name in sorted(USUAL_FIGURES))
+        self.ledger.require_own([RESULT, ARRAYS, REPORT, TABLE, *figures])
 
     def _occupied(self, detail: str) -> RlcltError:
         return RlcltError(
@@ -67,35 +119,46 @@ class Folder:
         if document.frame:
             files[TABLE] = csv_of(document.frame).encode()
         if document.experiment:
-            # The user's own experiment file may be here, and is never replaced.
-            name = EXPERIMENT if self._may_replace_experiment() else "experiment.rerun.toml"
-            files[name] = experiment_text(document.experiment).encode()
-        stale = [self.path / "figures" / f"{name}.png" for name in self._stored_figures()]
-        for name, content in (files | storage.encode(document)).items():
-            with atomically(self.path / name) as file:
-                file.write(content)
-        for path in stale:
-            if f"figures/{path.name}" not in files:
-                path.unlink(missing_ok=True)
+            files |= self._experiment_file(document.experiment)
+        files |= storage.encode(document)
+        self.ledger.require_own(files)
+        if self.code is not None:
+            self.ledger.code = self.code
+        elif self.ledger.shards and not self._holds_run_of(document):
+            self.ledger.remove_shards()
+        self.ledger.write(files, stale=self.ledger.files.keys() - {SHARDS_JOB})
 
-    def _may_replace_experiment(self) -> bool:
-        file = self.path / EXPERIMENT
-        return not file.exists() or file.read_bytes().startswith(HEADER.encode())
+    def _holds_run_of(self, document: Document) -> bool:
+        with suppress(RlcltError):
+            return bool(storage.decode(self.path).common["settings"] == plain(document.settings))
+        return False
 
-    def _stored_figures(self) -> list[str]:
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            from rlclt.reports.figures.kinds import BY_KIND
-
-            return list(BY_KIND[json.loads((self.path / storage.RESULT).read_bytes())["kind"]])
-        return []
+    def _experiment_file(self, experiment: Mapping[str, Any]) -> dict[str, bytes]:
+        """An experiment file that the user wrote, or added notes to, stays as it is."""
+        others = (f"experiment.rerun-{number}.toml" for number in itertools.count(2))
+        for name in itertools.chain([EXPERIMENT, "experiment.rerun.toml"], others):
+            text = experiment_text(experiment, name)
+            if not self.ledger.is_foreign(name):
+                break
+            with suppress(OSError, ValueError):
+                if tomllib.loads((self.path / name).read_text("utf-8-sig")) == tomllib.loads(text):
+                    return {}
+        if name != EXPERIMENT and name not in self.ledger.files:
+            warnings.warn(
+                f"{self.path / EXPERIMENT} is yours, and is kept. This result's is {name}.",
+                stacklevel=2,
+            )
+        return {name: text.encode()}
 
 
 @contextmanager
 def claimed(path: str | Path, overwrite: bool = False) -> Iterator[Folder]:
     folder = Path(path)
-    lock = filelock.FileLock(folder / ".lock")
+    lock = filelock.FileLock(folder / _LOCK)
     try:
         folder.mkdir(parents=True, exist_ok=True)
+        if (folder / _LOCK).is_file() and (folder / _LOCK).stat().st_size:
+            Ledger(folder).require_own([_LOCK])  # taking a lock would empty it
         lock.acquire(blocking=False)
     except filelock.Timeout as error:
         raise RlcltError(
@@ -104,6 +167,12 @@ def claimed(path: str | Path, overwrite: bool = False) -> Iterator[Folder]:
     except OSError as error:
         raise RlcltError(f"Cannot write to {folder}: {error.strerror}. Choose another.") from error
     try:
-        yield Folder(folder, overwrite)
+        yield Folder(folder, overwrite, Ledger.of(folder))
     finally:
         lock.release()
+
+
+def add_files(path: str | Path, files: Mapping[str, bytes]) -> None:
+    """Write more files of a saved result, such as figures/values.pdf, over none of the user's."""
+    with claimed(path) as folder:
+        folder.ledger.write(files)

@@ -21,13 +21,36 @@ from rlclt.tables.cells import labels_from_json
 
 RESULT, ARRAYS = "result.json", "arrays.npz"
 
-_OWN_KEYS = ("kind", "title", "verdict", "settings", "notices", "versions")
+_OWN_KEYS = ("format_version", "kind", "title", "verdict", "settings", "notices", "versions")
+# At 25 bytes a number, the JSON stays under 20 MB. Three matrices for Taxi's 500 states still fit.
+_MOST_NUMBERS = 760_000
 
 
-def as_dict(document: Document) -> dict[str, Any]:
+def as_dict(document: Document, version: int | None = None) -> dict[str, Any]:
+    """The JSON, in which an array that is too large says where it is stored."""
     own = {key: getattr(document, key) for key in _OWN_KEYS}
     own["verdict"] = dataclasses.asdict(document.verdict)
-    return plain({"format_version": FORMAT_VERSION, **own, **document.data})  # type: ignore[no-any-return]
+    own["format_version"] = version or document.format_version
+    apart = left_out(document) if own["format_version"] > 1 else []
+    return dict(plain(own | _with_pointers(document.data, apart, "data/")))
+
+
+def left_out(document: Document) -> list[str]:
+    """The names in arrays.npz of the largest arrays, without which the JSON is small."""
+    arrays = _arrays_in(document.data, "data/")
+    sizes = {name: array.size for name, array in arrays if array.dtype != object}
+    ascending = np.sort(list(sizes.values()))
+    too_large = ascending[ascending.cumsum() > _MOST_NUMBERS].min(initial=_MOST_NUMBERS + 1)
+    return [name for name, size in sizes.items() if size >= too_large]
+
+
+def _with_pointers(tree: Mapping[str, Any], names: list[str], prefix: str) -> dict[str, Any]:
+    def written(name: str, value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return _with_pointers(value, names, f"{name}/")
+        return {"file": ARRAYS, "array": name, "shape": value.shape} if name in names else value
+
+    return {key: written(f"{prefix}{key}", value) for key, value in tree.items()}
 
 
 def encode(document: Document) -> dict[str, bytes]:
@@ -45,13 +68,18 @@ def encode(document: Document) -> dict[str, bytes]:
         "experiment": document.experiment,
         "arrays_sha256": hashlib.sha256(packed).hexdigest(),
     }
-    text = json.dumps(as_dict(document) | {"stored": plain(stored)}, allow_nan=False)
+    content = as_dict(document, FORMAT_VERSION) | {"stored": plain(stored)}
+    text = json.dumps(content, allow_nan=False)
     return {**_inputs(document), ARRAYS: packed, RESULT: text.encode()}
 
 
 def _packed(arrays: Mapping[str, Array]) -> bytes:
     buffer = io.BytesIO()
-    np.savez_compressed(buffer, allow_pickle=False, **arrays)
+    # What numpy.savez_compressed writes, at a level that is several times quicker.
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
     return buffer.getvalue()
 
 
@@ -77,7 +105,7 @@ def _with_arrays(
     tree: dict[str, Any], arrays: dict[str, Array], labels: list[str], prefix: str
 ) -> dict[str, Any]:
     def restored(name: str, value: Any) -> Any:
-        if isinstance(value, dict):
+        if isinstance(value, dict) and name not in arrays:
             return _with_arrays(value, arrays, labels, f"{name}/")
         return labels_from_json(value) if name in labels else arrays.pop(name, value)
 
@@ -99,7 +127,7 @@ def decode(folder: Path) -> Stored:
         raise RlcltError(f"{folder} has no {RESULT}. Give a folder that --out or save() wrote.")
     with unless_damaged(folder):
         content = json.loads((folder / RESULT).read_bytes())
-        if content.pop("format_version") > FORMAT_VERSION:
+        if content["format_version"] > FORMAT_VERSION:
             raise too_new(folder)
         stored, packed = content.pop("stored"), (folder / ARRAYS).read_bytes()
         if hashlib.sha256(packed).hexdigest() != stored["arrays_sha256"]:
@@ -124,5 +152,7 @@ def unless_damaged(folder: Path) -> Iterator[None]:
         yield
     except (OSError, ValueError, KeyError, TypeError, AttributeError, zipfile.BadZipFile) as error:
         raise RlcltError(
-            f"The result in {folder} is damaged ({error}). Restore it, or run it again."
+            f"The result in {folder} is damaged ({error}). Restore it, or run it again with "
+            f"--overwrite (overwrite=True in Python). To keep a run's finished shards, delete "
+            f"{RESULT} instead, and repeat the run."
         ) from error

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from rlclt.base.text import listed
 from rlclt.reports.document import Document, Table
-from rlclt.reports.escaping import printable
+from rlclt.reports.escaping import SPELT_OUT, printable
 
 _MOST_ROWS = 40
 _PIPE_WIDTH = 120
@@ -42,14 +42,16 @@ def show(document: Document, console: Console) -> None:
 
 
 def show_table(table: Table, console: Console) -> None:
+    def cell_of(text: str) -> Text:
+        """In the letters that will be written, so that the columns stay aligned."""
+        return Text(printable(text).encode(console.encoding, SPELT_OUT).decode(console.encoding))
+
     drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, column in enumerate(table.columns):
         wordy = any(sum(map(str.isalpha, row[index])) > 3 for row in table.rows[:_MOST_ROWS])
-        drawn.add_column(
-            Text(printable(column)), justify="left" if wordy else "right", overflow="fold"
-        )
+        drawn.add_column(cell_of(column), justify="left" if wordy else "right", overflow="fold")
     for row in table.rows[:_MOST_ROWS]:
-        drawn.add_row(*(Text(printable(cell)) for cell in row))
+        drawn.add_row(*map(cell_of, row))
     console.print(Text("\n" + printable(table.title), style="bold"))
     console.print(drawn)
     hidden = len(table.rows) - _MOST_ROWS

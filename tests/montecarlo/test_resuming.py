@@ -68,7 +68,7 @@ def test_a_stopped_run_goes_on_to_the_same_bits(cli, write, tmp_path, stop, code
 
 
 def test_a_full_disk_loses_nothing(tmp_path, monkeypatch):
-    room = iter(range(3))
+    room = iter(range(4))  # the ledger, the job and two shards
 
     def fsync(_):
         if next(room, None) is None:
@@ -140,3 +140,32 @@ def test_a_dask_cluster_that_loses_a_worker(cli, write, tmp_path):
         killer.join()
     assert killed
     assert found == expected
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_lost_dask_scheduler_says_how_to_resume(cli, write, tmp_path, monkeypatch):
+    import dask
+    from distributed import LocalCluster
+
+    write("slow.py", SLOW_PLUGIN)
+    monkeypatch.setenv("PAUSE", "0.1")
+    monkeypatch.setattr("rlclt.cli.jobs._CONNECT_SECONDS", 3)
+    run = RUN.replace("20000", "1000")
+    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    with (
+        dask.config.set({"distributed.comm.timeouts.connect": "3s"}),
+        LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **options) as cluster,
+    ):
+
+        def close_the_scheduler():
+            _wait_for(lambda: list(tmp_path.glob("out/shards/0*.npy")))
+            cluster.sync(cluster.scheduler.close)
+
+        closer = threading.Thread(target=close_the_scheduler)
+        closer.start()
+        said = cli(run, "--out", "out", "--scheduler", cluster.scheduler_address).refusal
+        closer.join()
+    assert "scheduler went away" in said
+    assert "repeat the command" in said
+    monkeypatch.delenv("PAUSE")
+    assert cli(run, "--out", "out").json == cli(run).json

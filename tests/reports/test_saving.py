@@ -78,11 +78,22 @@ def test_a_damaged_or_newer_result_is_refused(tmp_path):
         rlclt.load(tmp_path)
 
 
-def test_format_1_opens_and_its_run_can_be_extended(cli):
-    shutil.copytree(HERE / "stored" / "format-1", "old")
-    stored = json.loads((HERE / "stored" / "format-1" / "result.json").read_text())
+def within(stored, found):
+    """`found` with only the keys that were stored, since later releases add others."""
+    if isinstance(stored, dict):
+        return {key: within(value, found[key]) for key, value in stored.items()}
+    if isinstance(stored, list) and len(stored) == len(found):
+        return list(map(within, stored, found))
+    return found
+
+
+@pytest.mark.parametrize("folder", sorted((HERE / "stored").glob("format-*")), ids=lambda f: f.name)
+def test_every_format_opens_and_its_run_can_be_extended(cli, folder):
+    shutil.copytree(folder, "old")
+    stored = json.loads((folder / "result.json").read_text())
     del stored["stored"]
-    assert rlclt.load("old").to_dict() == stored
+    assert within(stored, rlclt.load("old").to_dict()) == stored
     again = cli("run --experiment old/experiment.toml --json").json
     assert gap(again["bias"], stored["bias"]) < 1e-12
-    assert cli("run --experiment old/experiment.toml --replicates 16 --out old").code == 0
+    extend = "run --experiment old/experiment.toml --replicates 16 --json"
+    assert cli(extend, "--out", "old").json["bias"] == cli(extend).json["bias"]

@@ -4,9 +4,11 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from rlclt.base.checks import as_discount, as_distribution
 from rlclt.base.errors import RlcltError, some_of
-from rlclt.base.files import is_numpy, read_arrays
+from rlclt.base.files import is_numpy, read_arrays, stored_arrays
 from rlclt.base.types import Array
 from rlclt.chains.model import Model, Origin
 from rlclt.sources import matrices, textbook
@@ -34,15 +36,19 @@ def model_of(path: str | Path, start: Any, rewards: Any, policy: Any, gamma: flo
         table = read_table(path, KNOWN)
         written, paid = chain_tables.from_table(table)
         contents = f"no reward column, among {some_of(table.header or ['those unnamed'], 12)}"
-    elif saving.DESCRIPTION in (arrays := read_arrays(path)):
+    elif saving.DESCRIPTION in (stored := stored_arrays(path)):
         if rewards is not None or policy is not None:
             raise RlcltError(
                 f"{path} is a saved chain, whose policy and rewards are already in it. Leave "
                 "those out."
             )
-        return saving.from_arrays(arrays, path)
+        # A result's arrays.npz may also hold matrices that are far larger than its chain.
+        own = {
+            name: np.asarray(array) for name, array in stored.items() if name.startswith("chain/")
+        }
+        return saving.from_arrays(own, path)
     else:
-        written, paid, by_action = _from_arrays(arrays, str(path))
+        written, paid, by_action = _from_arrays(read_arrays(path), str(path))
         contents = "no array named rewards"
     if paid and rewards is not None:
         raise RlcltError(f"{path} has rewards of its own. Remove those, or leave out --rewards.")

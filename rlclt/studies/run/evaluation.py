@@ -17,6 +17,7 @@ from rlclt.problems.plan import Plan
 from rlclt.problems.problem import Problem
 from rlclt.problems.steps.resolving import ScheduleLike
 from rlclt.reports import folders
+from rlclt.studies.common.plugin_code import code_of, simulating_code
 from rlclt.studies.run.budget import budgeted
 from rlclt.studies.run.design import Design
 from rlclt.studies.run.findings import measure
@@ -83,7 +84,9 @@ def evaluate(
     if out is None:
         return result_of(measure(design, run_plan(problem, plan, count, key, workers)))
     with folders.claimed(out, overwrite) as folder:
-        folder.admit_run(design.settings())
+        folder.admit_run(
+            design.settings(), simulating_code(problem, plan), code_of(*plugins.values())
+        )
         sample = run_plan(problem, plan, count, key, workers, folder.shards)
         result = result_of(measure(design, sample))
         folder.write(result)
