@@ -32,6 +32,15 @@ def require_memory(entries: float, what: str, remedy: str) -> None:
 
 
 def require_features(states: int, features: int) -> None:
-    """Refuse a dense feature matrix that is too large, before it is built."""
+    """Refuse a dense feature matrix that is too large, before a feature map builds it.
+
+    Args:
+        states: Its rows.
+        features: Its columns.
+
+    >>> require_features(10, 5_000)
+    Traceback (most recent call last):
+    rlclt.base.errors.TooLargeError: 5,000 features is past the limit of 4,096. Use fewer.
+    """
     require_within(features, MAX_FEATURES, "features", "Use fewer.")
     require_memory(states * features, "The feature matrix", "Use fewer features, or tiles.")

@@ -25,6 +25,15 @@ def psd_root(covariance: Floats) -> Floats:
 def bures(covariance: Floats, root: Floats) -> float:
     """The Bures distance between `covariance` and `root`², which is W₂ between their Gaussians.
 
+    It is min ‖covariance^½ U − root‖ over rotations U (Bhatia, Jain and Lim, 2019).
+
+    Args:
+        covariance: A (d, d) covariance, which may be singular.
+        root: The symmetric square root of the other covariance.
+
+    Returns:
+        The distance, in the units of a standard deviation.
+
     >>> round(bures(np.ones((3, 3)), np.eye(3)), 5)
     1.59245
     """
