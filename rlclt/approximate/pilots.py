@@ -13,7 +13,7 @@ import numpy as np
 
 from rlclt.base.errors import RlcltError
 from rlclt.base.types import Floats, Ints
-from rlclt.exact.march import MomentsDiverge
+from rlclt.exact.moments import MomentsDiverge
 from rlclt.hooks import defaults
 from rlclt.hooks.plugin import Plugin
 from rlclt.montecarlo.engines.choosing import engine_for

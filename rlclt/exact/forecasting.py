@@ -14,7 +14,7 @@ from rlclt.base.errors import RlcltError, TooLargeError, some_of
 from rlclt.base.linalg import row_variances
 from rlclt.base.types import Bools, Floats, Ints, Matrix
 from rlclt.exact.jump_system import JumpSystem
-from rlclt.exact.march import AtCheckpoint, MomentPath
+from rlclt.exact.moments import AtCheckpoint, MomentPath
 from rlclt.exact.strides import Integrator
 from rlclt.problems.plan import Plan
 from rlclt.problems.problem import Problem

@@ -14,8 +14,8 @@ from rlclt.exact.asymptotics import Limit
 from rlclt.exact.constant_steps import settled
 from rlclt.exact.control.ties import limit_under_ties
 from rlclt.exact.limit_laws import LimitKind, Reason, Reference
-from rlclt.exact.march import MomentsDiverge
 from rlclt.exact.method_limits import method_limit
+from rlclt.exact.moments import MomentsDiverge
 from rlclt.problems.mean_field import spectrum
 from rlclt.problems.plan import Plan
 from rlclt.problems.problem import Problem

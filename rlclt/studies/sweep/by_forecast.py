@@ -13,7 +13,7 @@ from rlclt.base import progress
 from rlclt.base.errors import PluginError, RlcltError
 from rlclt.base.progress import Advance
 from rlclt.exact.forecasting import Method
-from rlclt.exact.march import MomentsDiverge
+from rlclt.exact.moments import MomentsDiverge
 from rlclt.exact.outlook import outlook_of
 from rlclt.montecarlo.executors import Workers
 from rlclt.studies.sweep.contestants import Contestant
