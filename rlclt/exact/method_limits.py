@@ -15,6 +15,7 @@ from rlclt.problems.mean_field import spectrum
 from rlclt.problems.plan import Plan
 from rlclt.problems.problem import Problem
 from rlclt.problems.steps.blocks import BlockSteps
+from rlclt.problems.steps.own import OwnSteps
 from rlclt.problems.time_scales import Block, TwoScaleField
 
 _FAR = 1e15
@@ -24,7 +25,7 @@ def method_limit(problem: Problem, plan: Plan, limit: Limit, usual: Reference) -
     """None where the algorithm leaves the limit to the steps and the averaging."""
     if limit.infinite_variance is not None:
         return _without_limit(usual, Reason.INFINITE_VARIANCE)
-    if problem.recursion.own_steps:
+    if isinstance(plan.steps, OwnSteps):
         return dataclasses.replace(
             usual, covariance=limit.covariance, kind=LimitKind.EFFICIENT, reason=None
         )

@@ -198,6 +198,11 @@ def _harmonic_gain(plan: Plan) -> float | None:
 def _drift_and_noise(problem: Problem, plan: Plan, limit: Limit) -> tuple[Floats, Floats]:
     """Ā and Σ∞ on the subspace that θ moves in, per unit of the schedule's own step."""
     shares = problem.visit_shares if plan.steps.clock is Clock.VISITS else None
+    if problem.recursion.takes_schedule:
+        # On the visit clock the count of visits, about π·k, stands in for Ā⁻¹'s own 1/π.
+        factors = 1 if shares is None else shares ** (1 - (plan.decay or 0))
+        matrix = problem.mean_field.inverse * factors
+        return matrix @ limit.a_bar, matrix @ limit.sigma @ matrix.T
     if shares is not None and plan.decay is not None:
         # By step k a state has had about π·k visits, so its step is π^−δ times the schedule's.
         gain = shares[:, None] ** -plan.decay

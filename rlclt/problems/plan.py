@@ -20,7 +20,7 @@ from rlclt.problems.mean_field import spectrum
 from rlclt.problems.problem import Problem
 from rlclt.problems.steps.base import Clock, Steps
 from rlclt.problems.steps.blocks import BlockSteps
-from rlclt.problems.steps.own import own_steps
+from rlclt.problems.steps.own import overrides, own_steps, under_own_gain
 from rlclt.problems.steps.resolving import ScheduleLike, resolve_steps
 from rlclt.problems.steps.trends import Trend
 from rlclt.problems.sums import long_sum
@@ -58,7 +58,9 @@ class Plan:
             raise RlcltError("This needs a Problem. Make one with Problem(chain, gamma=...).")
         points = as_checkpoints(checkpoints)
         facts = functools.partial(facts_of, problem, int(points[-1]))
-        if problem.recursion.own_steps:
+        if problem.recursion.takes_schedule and overrides(schedule, averaging):
+            steps = under_own_gain(resolve_steps(schedule, facts))
+        elif problem.recursion.own_steps:
             steps, averaging = own_steps(schedule, averaging)
         else:
             steps = resolve_steps(schedule, facts)
@@ -163,7 +165,9 @@ def facts_of(problem: Problem, horizon: int, clock: Clock) -> Facts:
     field = problem.mean_field
     field.require_stable()
     slowest = field.lambda_min
-    if clock is Clock.VISITS and (shares := problem.visit_shares) is not None:
+    if problem.recursion.takes_schedule:
+        slowest = 1.0
+    elif clock is Clock.VISITS and (shares := problem.visit_shares) is not None:
         slowest = float(spectrum(field.a_bar / shares[:, None])[0].real)
     return Facts(slowest, problem.recursion.gain, horizon, problem.gamma)
 

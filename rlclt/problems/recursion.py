@@ -81,6 +81,8 @@ class Recursion:
     """Whether A(e) and b(e) are the whole update. A subclass with a trace or a max is not."""
     own_steps: ClassVar[bool] = False
     """Whether it takes no schedule and no averaging, and its last iterate has the limit Γ."""
+    takes_schedule: ClassVar[bool] = False
+    """With `own_steps`: whether a schedule may replace their 1/(k + 1), and multiply Ā⁻¹."""
 
     def __post_init__(self) -> None:
         limits.require_within(self.dimension, limits.MAX_FEATURES, "parameters", "Use fewer.")

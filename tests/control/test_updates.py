@@ -67,25 +67,37 @@ def test_the_engines_equal_a_plain_loop(algorithm, sampling, schedule):
         np.testing.assert_allclose(sample.estimates[:, 33], means, rtol=1e-11, atol=1e-12)
 
 
+@pytest.mark.parametrize("schedule", ["auto", *STEPS])
 @pytest.mark.parametrize("sampling", ["markov", "synchronous"])
-def test_zap_q_equals_a_loop_that_solves_afresh(sampling):
-    problem, steps = problem_for("zap-q", sampling), 200
+def test_zap_q_equals_a_loop_that_solves_afresh(sampling, schedule):
+    problem, steps = problem_for("zap-q", sampling), 120
     table, index = problem.chain.transitions, np.cumsum(TRIED).reshape(4, 3) - 1
     rows = rlclt.replay(problem, steps, 2, SEED)[1].reshape(steps, -1)
     theta, a_hat = THETA0.copy(), np.eye(8) * rows.shape[1] / 8
+    masses, visits, squares, iterates = np.diag(a_hat).copy(), np.zeros(8), np.zeros(8), []
     for k in range(steps):
-        rate, a, errors = (k + 2) ** -0.85, np.zeros((8, 8)), np.zeros(8)
+        rate, a, errors, seen = (k + 2) ** -0.85, np.zeros((8, 8)), np.zeros(8), np.zeros(8)
         for row in rows[k]:
             pair, t = index[table.state[row], table.action[row]], table.next_state[row]
             best, discount = max(index[t, TRIED[t]], key=theta.item), GAMMA * (t >= 0)
-            errors[pair] = table.reward[row] + discount * theta[best] - theta[pair]
+            errors[pair], seen[pair] = table.reward[row] + discount * theta[best] - theta[pair], 1
             a[pair, pair] += 1
             a[pair, best] -= min(discount, 1 - rate)
         a_hat += rate * (a - a_hat)
-        theta += np.linalg.solve(a_hat, errors) / (k + 1)
-    options = {"schedule": "harmonic:c=1,k0=1", "averaging": "last", "theta0": THETA0}
-    sample = rlclt.simulate(problem, [steps], 2, SEED, **options)
-    np.testing.assert_allclose(sample.estimates[0, 1], theta, rtol=1e-9)
+        masses += rate * (seen - masses)
+        direction = np.linalg.solve(a_hat, errors)
+        squares += direction**2
+        if schedule == "auto":
+            theta += direction / (k + 1)
+        elif schedule.endswith("visits"):
+            theta += np.linalg.solve(a_hat, masses * STEPS[schedule](k, visits, squares) * errors)
+        else:
+            theta += STEPS[schedule](k, visits, squares) * direction
+        visits += seen
+        iterates.append(theta.copy())
+    sample = rlclt.simulate(problem, [steps], 2, SEED, schedule=schedule, theta0=THETA0)
+    expected = theta if schedule == "auto" else np.mean(iterates, axis=0)
+    np.testing.assert_allclose(sample.estimates[0, 1], expected, rtol=1e-8)
 
 
 def test_synchronous_draws_follow_each_pair_and_are_independent():
@@ -111,7 +123,6 @@ def test_the_coins_are_fair_and_independent():
 @pytest.mark.parametrize("sampling", ["markov", "synchronous"])
 def test_a_replicate_depends_on_neither_the_others_nor_the_checkpoints(algorithm, sampling):
     problem = problem_for(algorithm, sampling)
-    steps = {"schedule": "harmonic:c=1,k0=1"}
-    few = rlclt.simulate(problem, [1500], 3, threads=1, **steps).estimates[0]
-    many = rlclt.simulate(problem, [7, 333, 1500], 130, threads=2, **steps).estimates[-1]
+    few = rlclt.simulate(problem, [1500], 3, threads=1).estimates[0]
+    many = rlclt.simulate(problem, [7, 333, 1500], 130, threads=2).estimates[-1]
     assert np.array_equal(few, many[:3])

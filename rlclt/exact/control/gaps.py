@@ -52,7 +52,7 @@ class GapNoise:
         gain = _FAR * float(_sizes(plan, np.array([_FAR]))[0]) if decay == 1 else np.inf
         leaders, states = recursion.optimum.best, recursion.pairs.state
         if isinstance(recursion, ZapQLearning):
-            if gain <= 0.5:
+            if gain <= 0.5 or (plan.steps.clock is Clock.VISITS and decay < 1):
                 return None
             covariance = limit.covariance / (2 - 1 / gain)
             parts = [(np.diag(covariance), covariance[:, leaders])]

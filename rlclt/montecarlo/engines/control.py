@@ -39,12 +39,13 @@ def control_engine(problem: Problem, plan: Plan) -> Engine | None:
     backups = _backups(recursion)
     sweeps = Sweeps.of(recursion.pairs) if recursion.synchronous else None
     rho = recursion.rho if isinstance(recursion, ZapQLearning) else None
+    on_visits = plan.steps.clock is Clock.VISITS
+    knots = plan.step_sizes(knots_up_to(plan.horizon)) if on_visits else None
+    compiled = CompiledControl(backups, sweeps, knots, rho, problem.dimension)
     if not isinstance(plan.steps, RuleSteps):
-        on_visits = plan.steps.clock is Clock.VISITS
-        knots = plan.step_sizes(knots_up_to(plan.horizon)) if on_visits else None
-        return CompiledControl(backups, sweeps, knots, rho, problem.dimension)
+        return compiled
     if rho is not None:
-        return None
+        return Batched(ZapDirections(compiled), problem.dimension)
     return Batched(ControlDirections(backups, sweeps, plan.theta0), problem.dimension)
 
 
@@ -100,7 +101,7 @@ class CompiledControl:
         lanes = len(walkers.keys) if self._walks_itself else walkers.count
         iterates, copies = Iterates((), plan.theta0, lanes), 1 + self.backups.double
         visits = np.zeros((lanes, 0 if self.knots is None else copies * self.dimension))
-        update = self._zap(visits) if self.rho else self._learn(plan, walkers, visits)
+        update = self.zap(visits) if self.rho else self._learn(plan, walkers, visits)
 
         def move(weights: Floats) -> None:
             first, values = walkers.step, iterates.values.swapaxes(1, 2)
@@ -135,7 +136,7 @@ class CompiledControl:
             self.backups, rows, walkers.keys, first, values, learners, sizes
         )
 
-    def _zap(self, visits: Floats) -> Update:
+    def zap(self, visits: Floats) -> Update:
         count, size, rho = len(visits), self.dimension, self.rho or 0.0
         remedy = "Use q-learning, which needs no matrix."
         limits.require_memory(count * size * padded(size), "Zap's matrices", remedy)
@@ -148,6 +149,35 @@ class CompiledControl:
             zap_q.zap_from(self.backups, rows, values, visits, gains, sizes, rates)
 
         return update
+
+
+@dataclass(frozen=True, eq=False)
+class ZapDirections:
+    """Minus what the compiled Zap adds to θ with a step of 1."""
+
+    compiled: CompiledControl
+
+    @property
+    def tables(self) -> tuple[Any, ...]:
+        return self.compiled.tables
+
+    @property
+    def cost(self) -> float:
+        return self.compiled.cost
+
+    def start(self, walkers: Walkers) -> Direct:
+        steps, sweeps = itertools.count(), self.compiled.sweeps
+        update = self.compiled.zap(np.zeros((walkers.count, 0)))
+
+        def direct(walked: Ints, theta: Floats) -> Floats:
+            k = next(steps)
+            rows = sweeps.emit(walkers, k, 1) if sweeps else walked.reshape(-1, 1, 1)
+            # The change is collected in an accumulator, where θ's size cannot round it away.
+            values = np.stack([theta, np.zeros_like(theta)], axis=-1)
+            update(rows, k, values, Sizes(np.ones(1), np.ones((1, 1))))
+            return -values[..., 1]
+
+        return direct
 
 
 @dataclass(frozen=True, eq=False)

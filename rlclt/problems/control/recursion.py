@@ -155,6 +155,7 @@ class ZapQLearning(QLearning):
     rho: float
 
     own_steps: ClassVar[bool] = True
+    takes_schedule: ClassVar[bool] = True
 
 
 def _pairs_of(task: Task) -> Pairs:

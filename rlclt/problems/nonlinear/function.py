@@ -37,7 +37,13 @@ class Function:
             answer = self.plugin.instance(theta.copy(), rows.copy())
             if answer is None or np.iscomplexobj(answer):
                 raise self.plugin.fault("must return an array of real numbers")
-            values = np.array(answer, dtype=np.float64)
+            given = np.asarray(answer)
+            values = np.array(given, dtype=np.float64)
+        if given.dtype.kind == "f" and given.itemsize < 8:
+            raise self.plugin.fault(
+                f"returned {given.dtype}, which has too few digits to take a Jacobian from. "
+                "Compute it in float64"
+            )
         if values.shape != theta.shape:
             raise self.plugin.fault(
                 f"returned shape {values.shape} for θ of shape {theta.shape}. It must return one "

@@ -1,5 +1,6 @@
 """Where the mean direction leads: the stable roots of F(θ) = Σ_e π(e) f(θ, e)."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,7 +42,8 @@ def stable_root(function: Function, theta0: Floats) -> Root:
         raise UnstableError(
             f"The direction {function.name!r} has no stable root within reach: from θ_0 its mean "
             f"leads to θ = {shown(reached)}, and settles on no root with an invertible Jacobian. "
-            "Check the sign in θ ← θ − ε·direction, start elsewhere, or add a penalty on θ."
+            "Check the sign in θ ← θ − ε·direction and that it is smooth, start elsewhere, or add "
+            "a penalty on θ."
         )
     if not root.stable:
         root = _off_the_ridge(function, root)
@@ -89,7 +91,9 @@ def _followed(function: Function, theta: Floats, span: float, start: Floats) -> 
     tolerance = min(tolerance, 1e-9 * _sizes(theta, start).max())
     flow = LSODA(lambda _, at: -function.mean(at), 0, theta, span, rtol=1e-6, atol=tolerance)
     for _ in range(_MOST_CALLS):
-        flow.step()
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "lsoda")  # its status reports the failure
+            flow.step()
         if flow.status == "failed" or not np.abs(flow.y).max() <= _ESCAPED * max(reach, 1):
             break
         theta = flow.y.copy()

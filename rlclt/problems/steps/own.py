@@ -12,6 +12,7 @@ from rlclt.hooks.plugin import Plugin
 from rlclt.problems.choices import AveragingLike
 from rlclt.problems.steps.base import Request, Stepper, Steps
 from rlclt.problems.steps.resolving import ScheduleLike, request_of
+from rlclt.problems.steps.scheduled import ScalarSteps
 from rlclt.problems.steps.trends import Trend
 
 _LAST = "last"
@@ -38,13 +39,28 @@ class OwnSteps(Steps):
         return defaults.SCHEDULE
 
 
+class _UnderOwnGain(ScalarSteps):
+    """The matrix that these multiply is each replicate's own, so no forecast can follow them."""
+
+    data_dependent = True
+
+
+def under_own_gain(steps: Steps) -> Steps:
+    """`steps` in place of the 1/(k + 1) of `OwnSteps`."""
+    return steps if steps.data_dependent else _UnderOwnGain(steps.plugin, steps.times)
+
+
+def overrides(schedule: ScheduleLike, averaging: AveragingLike) -> bool:
+    """Whether these ask for anything but an algorithm's own steps and its last iterate."""
+    usual = Plugin.resolve("averaging", averaging).name in (defaults.AVERAGING, _LAST)
+    return not usual or request_of(schedule) != request_of(defaults.SCHEDULE)
+
+
 def own_steps(schedule: ScheduleLike, averaging: AveragingLike) -> tuple[Steps, Plugin]:
     """The steps and the scheme of such an algorithm, with a warning if others were asked for."""
-    default, asked = request_of(defaults.SCHEDULE), request_of(schedule)
-    scheme = Plugin.resolve("averaging", averaging)
-    if asked != default or scheme.name not in (defaults.AVERAGING, _LAST):
+    if overrides(schedule, averaging):
         warnings.warn(
             "This algorithm needs no schedule and no averaging, so those given have no effect.",
             stacklevel=4,
         )
-    return OwnSteps(default.plugin), Plugin.resolve("averaging", _LAST)
+    return OwnSteps(request_of(defaults.SCHEDULE).plugin), Plugin.resolve("averaging", _LAST)

@@ -46,17 +46,20 @@ def about_ties(problem: Problem, control: Control) -> str:
 
 def about_tie_bias(bias: TieBias, checkpoints: Ints) -> str:
     scaled, middle = bias.scaled, len(checkpoints) // 2 if len(checkpoints) > 2 else 0
-    said = (
-        f"At n = {text.count(checkpoints[-1])} the scaled bias of {bias.label} is "
-        f"{_with_error(scaled, -1)}, and its spread {text.short(bias.spread[-1])}"
-    )
+    last = f"{_with_error(scaled, -1)} at n = {text.count(checkpoints[-1])}"
     if len(checkpoints) > 1:
-        said += f"; at n = {text.count(checkpoints[middle])} it was {_with_error(scaled, middle)}"
+        grew = scaled.low[-1] > scaled.high[middle]
+        earlier = f"{_with_error(scaled, middle)} at n = {text.count(checkpoints[middle])}"
+        last = f"grows from {earlier} to {last}" if grew else f"is {earlier} and {last}"
+    else:
+        last = f"is {last}"
+    said = f"The scaled bias of {bias.label} {last}, beside a spread of "
+    said += text.short(bias.spread[-1])
     expected = None if bias.predicted is None else bias.predicted[-1]
     if expected and abs(scaled.value[-1] - expected) > abs(expected) + 4 * scaled.error[-1]:
         said += (
-            f". The maximum accounts for about {text.short(expected)}, so the rest is still what "
-            "θ_0 and the early steps left"
+            f". Once θ_0 and the early steps are forgotten, the maximum alone leaves about "
+            f"{text.short(expected)} at that n"
         )
     return said + "."
 
