@@ -38,8 +38,16 @@ def long_run(
 ) -> LongRun:
     """Σ∞ = E_π[m mᵀ], with m(e) = g(e) − mean + h(next(e)) − h(s).
 
-    With `iid`, transitions are drawn afresh from π, so h = 0. `weights` multiply each
-    state's share of the expectation.
+    This is equation (6) of Srikant, with h the solution of Poisson's equation.
+
+    Args:
+        chain: The chain whose transitions e are summed over.
+        g: (transitions, d), with one row for each of `chain.transitions`.
+        iid: Whether transitions are drawn afresh from π, so that h = 0.
+        weights: A factor on each state's share of the expectation.
+
+    Returns:
+        The mean of g, h, and Σ∞.
 
     >>> import rlclt
     >>> chain = rlclt.Chain.from_matrix([[0.75, 0.25], [0.25, 0.75]], rewards=[1, -1])

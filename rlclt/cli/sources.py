@@ -56,12 +56,14 @@ def _from_file(options: dict[str, Any]) -> Chain:
     one_state = names_state(start)
     chosen = {name: options[name] for name in ("rewards", "policy", "gamma")}
     chain = Chain.from_file(options["source"], start=start if one_state else None, **chosen)
-    if options["time_limit"] and not chain.model.time_limit:
+    if not options["time_limit"] or chain.model.time_limit:
+        return chain
+    if (limit := chain.model.origin.defaults.get("time_limit")) is None:
         raise RlcltError(
-            f"{options['source']} has no time limit. Leave out --time-limit, or give it when you "
-            "make the chain from its environment."
+            f"{options['source']} has no time limit. Leave out --time-limit, or set one in Python, "
+            "with Chain.from_file(..., time_limit=N), and save that chain."
         )
-    return chain
+    return Chain(chain.model.limited_to(limit))
 
 
 def names_state(start: object) -> bool:

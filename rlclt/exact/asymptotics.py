@@ -20,6 +20,8 @@ class Assumption:
     name: str
     holds: bool
     finding: str
+    needed: bool = True
+    """False if only the paper's bounds rest on it, so that its failure earns no notice."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -162,4 +164,5 @@ def _noise_assumption(infinite: InfiniteVariance | None, sigma: Floats) -> Assum
         noisy == dimension,
         f"rank {noisy} of {dimension}"
         + ("" if noisy == dimension else "; the limit has no spread in some directions"),
+        needed=False,
     )

@@ -114,3 +114,8 @@ def test_the_flag_is_stored_with_the_chain(cli, no_figures):
     assert "none begins" in cli("run FrozenLake-v1 --time-limit --start 4").refusal
     with pytest.raises(rlclt.TooLargeError, match="time limit"):
         rlclt.Chain.from_env("Taxi-v4", time_limit=10**9)
+
+
+def test_a_saved_chain_remembers_its_environments_limit(cli):
+    assert cli("inspect FrozenLake-v1 --env-arg max_episode_steps=8 --save-chain c.npz").code == 0
+    assert cli("inspect c.npz --time-limit --json").json["settings"]["time_limit"] == 8

@@ -199,3 +199,28 @@ def test_every_layout_of_a_random_mdp_gives_the_same_values(tmp_path_factory, si
     for file in folder.iterdir():
         chain = rlclt.Chain.from_file(file, policy=policy)
         assert gap(rlclt.limit(rlclt.Problem(chain, 0.9)).values, expected) < 1e-10, file.name
+
+
+def test_thousands_beside_decimal_commas_are_refused_as_ambiguous(cli):
+    said = cli("inspect --gamma 0", INPUTS / "chain_thousands.csv").refusal
+    assert "'1.500'" in said
+    assert "thousands" in said
+
+
+def test_the_recycling_robot_whose_states_have_different_actions(cli, write):
+    """Sutton and Barto's Example 3.3."""
+    rows = (
+        "high,search,high,.8,3 high,search,low,.2,3 high,wait,high,1,1 low,search,low,.6,3 "
+        "low,search,high,.4,-3 low,wait,low,1,1 low,recharge,high,1,0"
+    )
+    robot = write("robot.csv", "\n".join(["s,a,next_state,p,r", *rows.split()]))
+    write("by_name.csv", "state,wait,search,recharge\nlow,0,0,1\nhigh,0,1,0\n")
+    high = 3 / (1 - 0.9 * (0.8 + 0.2 * 0.9))
+    for policy in ("optimal", "by_name.csv"):
+        found = values(inspected(cli, robot, f"--policy {policy}"))
+        assert found == pytest.approx({"high": high, "low": 0.9 * high})
+    # ε = 0.6 is shared among the two actions of high, and the three of low.
+    moves = [[0.7 * 0.8 + 0.3, 0.7 * 0.2], [0.2 * 0.4 + 0.6, 0.2 * 0.6 + 0.2]]
+    expected = np.linalg.solve(np.eye(2) - 0.9 * np.array(moves), [2.4, 0.2 * 0.6 + 0.2])
+    found = inspected(cli, robot, "--policy epsilon-greedy:epsilon=0.6").json["values"]
+    assert gap(found, expected) < 1e-12

@@ -252,3 +252,9 @@ def test_truncations_make_no_false_closed_classes(samples):
     assert len(chain.closed_classes) == 1
     # The smaller sample has a destination that no episode reached in time.
     assert (chain.model.time_limit == 200) == (samples == 8_000)
+
+
+def test_a_sampled_environment_reads_a_policy_by_its_headings(write):
+    table = write("p.csv", "up,right,down,left\n" + "0,0,1,0\n" * 16)
+    chain = rlclt.Chain.from_env("FrozenLake-v1", table, samples=200)
+    assert set(chain.model.evidence.trajectory.action) == {1}

@@ -104,3 +104,9 @@ def test_the_returns_test_is_calibrated_on_a_true_model_with_truncations():
     returns = np.array([check.real_return for check in checks])
     assert abs(returns.mean() - exact) < 3.5 * returns.std() / np.sqrt(30)
     assert 0.05 < np.mean([check.filled_in for check in checks]) < 0.9**9
+
+
+def test_only_an_assumption_that_the_limit_needs_earns_a_notice():
+    cycle = rlclt.inspect(rlclt.Problem(rlclt.Chain.from_matrix([[0, 1], [1, 0]], [1, 0]), 0.9))
+    assert sum(not each.holds for each in cycle.assumptions) == 2
+    assert [notice.split(" (")[0] for notice in cycle.notices] == ["Not met: aperiodic chain"]

@@ -17,6 +17,7 @@ from rlclt.sources.gym import counting, rollouts
 from rlclt.sources.gym.rollouts import Actor, Env, Rollout
 from rlclt.sources.gym.spaces import Grid, flattener
 from rlclt.sources.policies import agents, policy_tables
+from rlclt.tables.actions import known_action_names
 
 SAMPLES = 200_000
 _PILOT = 20_000
@@ -82,7 +83,10 @@ class Sampler:
                 "list. Use uniform, or a callable (file.py:name on the command line)."
             )
         labels = grid.labels(grid.every_cell())
-        context = policy_tables.Context(labels, actions, lambda: dynamics or self._explored, gamma)
+        names = known_action_names(self.env.spec.id if self.env.spec else "")
+        context = policy_tables.Context(
+            labels, actions, lambda: dynamics or self._explored, gamma, action_names=names
+        )
         table = policy_tables.policy_table(policy, context)
         if "_explored" in vars(self):
             notice = "The policy was planned on a sampled model, so it may not be the true optimum."

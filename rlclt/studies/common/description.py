@@ -68,7 +68,7 @@ def describe(problem: Problem, limit: Limit, start: Floats | None = None) -> Des
 
 
 def notices_of(problem: Problem, limit: Limit) -> list[str]:
-    failed = [a for a in limit.assumptions if not a.holds and "Σ∞" not in a.name]
+    failed = [a for a in limit.assumptions if a.needed and not a.holds]
     return [*problem.chain.notices, *(f"Not met: {a.name.lower()} ({a.finding})." for a in failed)]
 
 

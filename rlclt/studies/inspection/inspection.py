@@ -134,10 +134,11 @@ def _looping_verdict(problem: Problem, loops: Loops, start: str) -> Verdict:
     remedy = "For TD's limit in one class, start inside it."
     if loops.starts:
         counts = {"never": loops.never_finishing, "only sometimes": loops.sometimes_finishing}
-        ways = " and ".join(f"{how} finishes from {n:,}" for how, n in counts.items() if n)
-        cause = f"The policy {ways} of its {loops.starts:,} starts"
+        ways = [f"{how} finishes from {n:,}" for how, n in counts.items() if n]
+        cause = f"The policy {' and '.join(ways)} of its {loops.starts:,} starts"
         if loops.starts == 1:
-            cause = f"The policy {ways.removesuffix(' from 1')} from its start"
+            how = "never" if loops.never_finishing else "only sometimes"
+            cause = f"The policy {how} finishes from its start"
         remedy = "For a limit, use a policy that explores, or a time limit (--time-limit)."
     evidence = problem.chain.model.evidence
     exactness = (
