@@ -9,10 +9,11 @@ import numpy as np
 
 from rlclt.base.errors import RlcltError
 from rlclt.base.types import Bools, Ints
+from rlclt.logs.reading.dummy_steps import are_dummy_steps
 from rlclt.logs.reading.rows import Rows
 from rlclt.tables.cells import NO_LABEL
 
-_FEWEST_ENDS = 3
+_FEWEST_ENDS = 6
 _BY_CHANCE = 1e-3
 
 
@@ -22,7 +23,7 @@ def undo_resets(rows: Rows) -> None:
         return
     if rows.next_state is None:
         _refuse_late_flags(rows, ends)
-    if _are_dummy_steps(rows, ends):
+    if are_dummy_steps(rows, ends):
         _drop_dummy_steps(rows, ends + 1)
     elif rows.next_state is not None and _show_new_starts(rows, rows.next_state, ends):
         hidden = rows.flagged & ~rows.terminated
@@ -66,56 +67,6 @@ def _drop_dummy_steps(rows: Rows, dummies: Ints) -> None:
     )
 
 
-def _are_dummy_steps(rows: Rows, ends: Ints) -> bool:
-    """Real first steps may pay nothing too, so the states or the other rewards must bear it out."""
-    after, quiet = ends + 1, (rows.reward == 0) & ~rows.flagged
-    if not quiet[after].all():
-        return False
-    if rows.next_state is not None and (rows.next_state[ends] != rows.state[after]).any():
-        return False
-    stream_ends = rows.stream_ends
-    openers, after = np.flatnonzero(np.roll(stream_ends, 1)), after[~stream_ends[after]]
-    if not len(after):
-        return False
-    if len(after) >= _FEWEST_ENDS and not quiet[openers].any() and not quiet[after + 1].any():
-        return True
-    if rows.discrete:
-        return _jump_between_states(rows, after, openers)
-    if not len(rows.labels):
-        return False
-    spread = rows.labels.std(axis=0)
-    last, middle, then = (
-        rows.labels[rows.state[after + k]] / np.where(spread > 0, spread, 1) for k in (-1, 0, 1)
-    )
-    into, out_of = np.linalg.norm(middle - last, axis=1), np.linalg.norm(then - middle, axis=1)
-    return len(after) >= _FEWEST_ENDS and bool(np.median(out_of) > 2 * np.median(into))
-
-
-def _jump_between_states(rows: Rows, after: Ints, openers: Ints) -> bool:
-    """Whether the rows `after` the ends lead from final states to starts, as no other row does."""
-    state, size = rows.state, len(rows.labels)
-    here, there = state[after], state[after + 1]
-    as_first, as_second = (
-        np.bincount(s, minlength=size)[state[openers]].sum() for s in (here, there)
-    )
-    if as_second < as_first / 2:  # the log opens where those rows begin, so they are starts
-        return False
-    others = np.ones(len(rows), dtype=bool)
-    others[np.flatnonzero(rows.flagged[:-1] & ~rows.stream_ends[:-1]) + 1] = False
-    visits = np.bincount(state[others], minlength=size)
-    terminal = here[~rows.truncated[after - 1]]
-    if as_second > as_first and len(terminal) and not visits[terminal].any():
-        return True
-    # A state's moves that were seen just once tell how often it makes a new one (Good and Turing).
-    inner = np.flatnonzero(others & ~rows.flagged & ~rows.stream_ends)
-    moves, counts = np.unique(state[inner] * np.int64(size) + state[inner + 1], return_counts=True)
-    once = np.bincount(moves[counts == 1] // size, minlength=size)
-    seen = visits[here] > 0
-    expected = ((once + 1) / (visits + 1))[here[seen]].sum()
-    new = np.count_nonzero(~np.isin(here * np.int64(size) + there, moves) & seen)
-    return bool(new > expected + 3 * np.sqrt(expected) + 1 and new > seen.sum() / 4)
-
-
 def _show_new_starts(rows: Rows, next_state: Ints, ends: Ints) -> bool:
     """Whether the next states at time limits are those of the rows below, and not by chance."""
     ends = ends[next_state[ends] != NO_LABEL]
@@ -131,7 +82,7 @@ def _show_new_starts(rows: Rows, next_state: Ints, ends: Ints) -> bool:
 
 def _refuse_late_flags(rows: Rows, ends: Ints) -> None:
     """Some loops store `done` before the step, so that it marks an episode's first row."""
-    if not rows.discrete or "done" not in rows.parts or len(ends) < 2 * _FEWEST_ENDS:
+    if not rows.discrete or "done" not in rows.parts or len(ends) < _FEWEST_ENDS:
         return
     start, name = rows.state[0], rows.parts.name("done")
     late = (rows.state[ends] == start).all() and (rows.state[ends + 1] != start).any()

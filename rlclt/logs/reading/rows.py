@@ -247,6 +247,9 @@ def _read_ids(rows: Rows) -> None:
         if cells is None:
             return None
         (indices,) = shared_labels(cells)[1]
+        if (indices == NO_LABEL).all():  # as RLlib leaves a single agent's id
+            rows.parts.set_aside(part)
+            return None
         cells.refuse(indices == NO_LABEL, f"the row's {part}")
         return indices
 
