@@ -155,7 +155,9 @@ def next_step_autoreset(steps, folder):
         truncated=False,
     )
     rows = pd.concat([steps, dummies]).sort_index(kind="stable").reset_index(drop=True)
-    return _csv(_by_time(rows.assign(time=rows.groupby("env").cumcount()))[["env", *PLAIN[1:]]], folder)
+    return _csv(
+        _by_time(rows.assign(time=rows.groupby("env").cumcount()))[["env", *PLAIN[1:]]], folder
+    )
 
 
 def _with_new_starts(steps):
@@ -251,7 +253,9 @@ def dm_env(steps, folder):
     rows = _observations(steps)
     later = rows.step > 0
     written = rows[["observation"]].assign(
-        step_type=np.select([~later, rows.is_last], ["StepType.FIRST", "StepType.LAST"], "StepType.MID"),
+        step_type=np.select(
+            [~later, rows.is_last], ["StepType.FIRST", "StepType.LAST"], "StepType.MID"
+        ),
         action=rows.action.shift().where(later),
         reward=rows.reward.shift().where(later),
         discount=(1.0 - (rows.is_last & rows.terminated)).where(later),

@@ -32,6 +32,14 @@ class Unread:
     """Follows the column's name in a sentence."""
 
 
+PACKED = Unread("is pickled, as RLlib does unless output_compress_columns is []")
+
+
+def is_packed(value: object) -> bool:
+    """Whether a text begins with LZ4's magic number, in base 64."""
+    return isinstance(value, str) and value.startswith("BCJNG")
+
+
 def require_cells(cells: float, source: object, remedy: str = "Use part of it.") -> None:
     limits.require_within(cells, limits.MAX_TABLE_CELLS, f"cells in {source}", remedy)
 
@@ -73,6 +81,8 @@ def leaves(name: object, values: Any) -> Iterator[tuple[str, Any]]:
         yield from _of_cells(name, values.tolist())
     elif isinstance(values, Unread) or (hasattr(values, "dtype") and hasattr(values, "shape")):
         yield name, values
+    elif is_packed(values):
+        yield name, PACKED
     else:
         scalar = np.empty((), dtype=object)
         scalar[()] = values

@@ -20,6 +20,7 @@ _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}([.,]\d{3})+")
 _TRUTHS = dict.fromkeys(("true", "t", "yes", "y"), True) | dict.fromkeys(
     ("false", "f", "no", "n"), False
 )
+_STEP_TYPES = {"0": 0, "first": 0, "1": 1, "mid": 1, "2": 2, "last": 2}
 _WHOLE = re.compile(r"(0|-?[1-9]\d{0,99})([.,]0+)?")
 _FIXED_FORMAT = re.compile(r"-?(?:0|[1-9]\d*)[.,](\d{3,})(?:[eE][-+]\d+)?")
 _MOST_NUMERIC_NAMES = 100
@@ -97,6 +98,14 @@ class Cells:
         values = np.array([*meanings, 0 if blank_is_false else -1], np.int8)[codes]
         self.refuse(values < 0, "true or false")
         return np.asarray(values == 1)
+
+    def step_types(self) -> Array:
+        """dm_env's numbers for an episode's first, middle and last rows: 0, 1 and 2."""
+        codes, texts = self.distinct()
+        words = [text.lower().removeprefix("steptype.").removesuffix(".0") for text in texts]
+        kinds = np.array([*(_STEP_TYPES.get(word, -1) for word in words), -1], np.int8)[codes]
+        self.refuse(kinds < 0, "FIRST, MID or LAST, or 0, 1 or 2")
+        return kinds
 
 
 def truth_of(text: str) -> bool | None:

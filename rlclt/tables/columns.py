@@ -59,6 +59,8 @@ LOG_SPELLINGS = {
 }
 VECTOR_PARTS = ("state", "next_state", "final_state", "action")
 """The parts that several columns may play together."""
+TOTALS = ("return", "returns", "episodereturn", "episodereward", "totalreward", "l", "length")
+"""The headings in a monitor's list of episodes, which is no log of steps."""
 NAME_PARTS = (*VECTOR_PARTS, "episode", "env", "agent", "seed")
 """The parts whose cells are names, and so are read as text."""
 

@@ -11,6 +11,15 @@ from rlclt.tables.columns import IGNORE, LOG_SPELLINGS, VECTOR_PARTS, ColumnChoi
 END_PARTS = ("terminated", "truncated", "done")
 _PART_BY_SPELLING = {each: part for part, spellings in LOG_SPELLINGS.items() for each in spellings}
 _NO_VECTORS = ("from", "to", "next")  # as in next.reward
+_SUGGESTIONS = {
+    "end": r"done|termin|trunc|time.?(out|limit)|finish|absorb|reset|^masks?$|valid$|padd|"
+    r"(\b|_)(end|ends|ended|last|final|over|dead|died|alive|stop|cont|continues?)(\b|_)",
+    "discount": r"gamma|discount(?!ed)|^disc$",
+    "next_state": r"^(?!.*value).*"
+    r"((next|new|succ|after|final).?(obs|state)|(obs|state|^s).?(next|new|prime|after|tp1))",
+    "count": r"^(n|counts?|freq|frequency|weights?)$",
+    "outcome": r"success",
+}
 
 
 @functools.lru_cache(maxsize=2**14)
@@ -26,6 +35,16 @@ def spelt(heading: str) -> tuple[str | None, str]:
         if part and (cut == len(name) or (part in VECTOR_PARTS and name[:cut] not in _NO_VECTORS)):
             return part, name[cut:]
     return None, ""
+
+
+def suggests(heading: str, meaning: str) -> bool:
+    """Whether an unknown heading has a word for an end, a discount, a next_state or a count.
+
+    >>> suggests("gameOver", "end"), suggests("weekend", "end"), suggests("s_tp1", "next_state")
+    (True, False, True)
+    """
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", heading).lower()
+    return bool(re.search(_SUGGESTIONS[meaning], words))
 
 
 def _in_order(headings: Iterable[str]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -75,15 +75,6 @@ class Table:
             names = some_of(repr(each.name) for each in cells)
             raise RlcltError(f"In {self.source}, the columns {names} mean the same. Keep one.")
         return cells[0] if cells else None
-
-    def led_by(self, spellings: Collection[str]) -> "Table":
-        """The table with the column of one of these names first, if it has one."""
-        found = self.find(spellings)
-        if found is None or self.header is None:
-            return self
-        order = [found.column, *(i for i in range(self.width) if i != found.column)]
-        frame = self.frame[order].set_axis(range(self.width), axis=1)
-        return replace(self, frame=frame, header=[self.header[i] for i in order])
 
     def require(self, spellings: Mapping[str, Collection[str]], name: str) -> Cells:
         found = self.find(spellings[name])

@@ -23,6 +23,8 @@ def buffer_table(named: Mapping[str, Any], naming: Naming, source: str) -> Table
     """From arrays of (steps, …), or of (steps, environments, …)."""
     stored = dict(leaves("", named))
     shape = _reward_shape(stored, naming, source)
+    if np.all(stored.get("generator_ready", False)) and len(shape) == 2:
+        stored = {name: _unflattened(array, *shape) for name, array in stored.items()}
     # A reward of several numbers is told apart by the flags and states, which lack that axis.
     others = _playing(stored, naming, "state", *END_PARTS).values()
     several = len(shape) > 1 and all(array.shape[1:2] == shape[1:2] for array in others)
@@ -53,6 +55,16 @@ def episodes_table(episodes: Iterable[Mapping[str, Any]], naming: Naming, source
 
     pieces = (piece(*pair) for pair in enumerate(episodes))
     return Table.of_arrays(concatenated(pieces, source).items(), source)
+
+
+def _unflattened(array: Any, steps: int, count: int) -> Any:
+    """Training flattens some of a Stable-Baselines3 rollout buffer's arrays, by environment."""
+    if isinstance(array, Unread) or array.shape[:1] != (steps * count,):
+        return array
+    read = loaded(array)
+    if isinstance(read, Unread):
+        return read
+    return read.reshape(count, steps, *read.shape[1:]).swapaxes(0, 1)
 
 
 def _playing(arrays: Arrays, naming: Naming, *parts: str) -> Arrays:

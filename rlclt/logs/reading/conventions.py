@@ -73,6 +73,7 @@ def _last_observations(rows: Rows) -> Bools | None:
         return rows.last
     # RLDS, less its is_last.
     last = rows.terminated | np.append(rows.first[1:], False)
+    last[-1] |= not _pays(rows.reward[-1:])
     is_rlds = normalised(parts.name("terminated")) == "isterminal" and "done" not in parts
     return last if is_rlds and not _pays(rows.reward[last]) else None
 

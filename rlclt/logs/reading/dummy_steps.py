@@ -6,10 +6,10 @@ a state like those that open the log. Evidence is the logarithm of the odds for 
 """
 
 import numpy as np
-from scipy import special
 
 from rlclt.base.errors import RlcltError
 from rlclt.base.types import Bools, Ints
+from rlclt.logs.reading.evidence import dependence, surprise, typical_distance
 from rlclt.logs.reading.rows import Rows, lengths_of
 
 _FEWEST_ENDS = 3
@@ -17,7 +17,6 @@ _SAMPLED_ENDS = 2_000
 _SAMPLED_ROWS = 200_000
 _BY_CHANCE = 1e-3
 _OPENS_MIDWAY = 0.05
-_CONCENTRATIONS = (0.1, 1.0, 10.0, 100.0, 1e4)
 # A hidden clock can make first steps unlike all others too, so that counts for only so much.
 _MOST_FOR_ODD_MOVES = 4.0
 _FOR_ONE_MORE_ROW = 3.0
@@ -42,7 +41,8 @@ def are_dummy_steps(rows: Rows, ends: Ints) -> bool:
     if len(rows.labels) < 2:
         return oddly_quiet or longer
     if not rows.discrete:
-        into, out_of = _distance(rows, after - 1), _distance(rows, after)
+        last, here, there = (rows.labels[rows.state[after + k]] for k in (-1, 0, 1))
+        into, out_of = (typical_distance(here, other, rows.labels) for other in (last, there))
         return out_of > 2 * into or ((oddly_quiet or longer) and out_of > into / 2)
     evidence = _evidence(rows, after, openers, quiet) + _FOR_ONE_MORE_ROW * longer
     # Next states that always join up already show a reset of one kind or the other.
@@ -64,21 +64,12 @@ def _later_episodes_are_longer(rows: Rows, openers: Ints) -> bool:
     return len(first) == 1 and first == later
 
 
-def _distance(rows: Rows, froms: Ints) -> float:
-    """The typical distance from these rows' observations to the following rows'."""
-    spread = rows.labels.std(axis=0)
-    moves = rows.labels[rows.state[froms + 1]] - rows.labels[rows.state[froms]]
-    return float(np.median(np.linalg.norm(moves / np.where(spread > 0, spread, 1), axis=1)))
-
-
 def _evidence(rows: Rows, after: Ints, openers: Ints, quiet: Bools) -> float:
     state, size = rows.state, len(rows.labels)
     last, here, there = (state[after + k] for k in (-1, 0, 1))
 
-    def dependence(later: Ints, earlier: Ints) -> float:
-        return max(_surprise(later, size) - _surprise(later, size, earlier), 0.0)
-
     def kinds(places: Ints) -> Ints:
+        """Each row's state, together with whether it is quiet."""
         return np.asarray(2 * state[places] + quiet[places])
 
     sample = kinds(np.arange(min(len(rows), _SAMPLED_ROWS)))
@@ -86,12 +77,12 @@ def _evidence(rows: Rows, after: Ints, openers: Ints, quiet: Bools) -> float:
     def opening(starts: Ints) -> float:
         """The log's first rows are starts too, unless it begins midway."""
         as_starts, midway = (
-            _surprise(like, 2 * size) - _surprise(np.append(like, kinds(openers)), 2 * size)
+            surprise(like, 2 * size) - surprise(np.append(like, kinds(openers)), 2 * size)
             for like in (kinds(starts), sample)
         )
         return float(np.logaddexp(as_starts, midway + np.log(_OPENS_MIDWAY)))
 
-    forgetting = dependence(here, last) - dependence(there, here)
+    forgetting = dependence(here, last, size) - dependence(there, here, size)
     odd_moves = min(_odd_moves(rows, after, quiet), _MOST_FOR_ODD_MOVES)
     if (here == here[0]).all() and (state[openers] == here[0]).all():
         odd_moves = min(odd_moves, 0.0)  # the one start, which no final observation always is
@@ -108,22 +99,9 @@ def _odd_moves(rows: Rows, after: Ints, quiet: Bools) -> float:
     if not len(after):
         return 0.0
 
-    def surprise(places: Ints) -> float:
+    def of_moves(places: Ints) -> float:
         outcomes = np.where(quiet[places], state[places + 1], size)
-        return _surprise(outcomes, size + 1, state[places])
+        return surprise(outcomes, size + 1, state[places])
 
-    apart = surprise(usual) + min(surprise(after), _surprise(state[after + 1], size + 1))
-    return surprise(np.append(usual, after)) - apart
-
-
-def _surprise(symbols: Ints, size: int, contexts: Ints | None = None) -> float:
-    """−log of the chance of `symbols`, with a Dirichlet prior on each context's frequencies."""
-    contexts = np.zeros_like(symbols) if contexts is None else contexts
-    totals = np.unique(contexts, return_counts=True)[1]
-    counts = np.unique(contexts * np.int64(size + 1) + symbols, return_counts=True)[1]
-    chances = [
-        (special.gammaln(counts + weight / size) - special.gammaln(weight / size)).sum()
-        - (special.gammaln(totals + weight) - special.gammaln(weight)).sum()
-        for weight in _CONCENTRATIONS
-    ]
-    return float(np.log(len(chances)) - special.logsumexp(chances))
+    apart = of_moves(usual) + min(of_moves(after), surprise(state[after + 1], size + 1))
+    return of_moves(np.append(usual, after)) - apart

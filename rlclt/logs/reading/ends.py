@@ -46,6 +46,7 @@ def find_ends(rows: Rows) -> Ends:
         return _as_single_steps(rows)
     ends = rows.flagged | boundaries | gaps
     _refuse_misplaced_flags(rows)
+    _refuse_stray_finals(rows)
     if gaps.any() and rows.reordered:
         rows.notices.append(f"Episodes are cut at {gaps.sum():,} gaps, where rows are missing.")
     elif skips.any() and gaps.any():
@@ -254,6 +255,16 @@ def _tell_limits_from_terminations(rows: Rows, ends: Bools) -> None:
             "time limit; every other end is read as a termination."
         )
     rows.notices.append(f"{reading} Give terminated and truncated columns to leave no doubt.")
+
+
+def _refuse_stray_finals(rows: Rows) -> None:
+    """A final observation shows an end, unless a filler stands in the other rows."""
+    if rows.final is None or rows.final.all() or not (stray := rows.final & ~rows.flagged).any():
+        return
+    raise RlcltError(
+        f"{rows.where(int(np.argmax(stray)))} has {rows.parts.name('final_state')}, but is neither "
+        f"terminated nor truncated. Add the missing flag.{rows.parts.hint()}"
+    )
 
 
 def _refuse_misplaced_flags(rows: Rows) -> None:

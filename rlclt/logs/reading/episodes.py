@@ -10,16 +10,18 @@ from rlclt.base.types import Array, Bools, Ints
 from rlclt.logs.log import Log
 from rlclt.logs.reading.conventions import make_steps
 from rlclt.logs.reading.ends import find_ends
-from rlclt.logs.reading.ordering import put_in_order
+from rlclt.logs.reading.ordering import put_in_order, refuse_hidden_turns
 from rlclt.logs.reading.parts import Parts
 from rlclt.logs.reading.resets import undo_resets
 from rlclt.logs.reading.rows import Rows, lengths_of, rows_of
-from rlclt.logs.reading.sources import TOTALS, table_of
+from rlclt.logs.reading.sources import table_of
 from rlclt.logs.reading.starts import real_starts
 from rlclt.logs.reading.suspects import refuse_counts, refuse_suspects
 from rlclt.tables.cells import NO_LABEL, label_array
-from rlclt.tables.columns import SPELLINGS, ColumnChoices, normalised
+from rlclt.tables.columns import SPELLINGS, TOTALS, ColumnChoices, normalised
 from rlclt.tables.naming import END_PARTS, Naming
+
+_AS_IN_DM_ENV = "the time steps of dm_env need their step_type, or --column step_type=NAME"
 
 
 def read_log(source: Any, columns: ColumnChoices | None = None) -> Log:
@@ -42,6 +44,7 @@ def read_log(source: Any, columns: ColumnChoices | None = None) -> Log:
     rows = rows_of(parts)
     put_in_order(rows)
     refuse_suspects(rows)
+    refuse_hidden_turns(rows)
     if not make_steps(rows):
         undo_resets(rows)
     _check_cells(rows)
@@ -87,7 +90,8 @@ def _check_cells(rows: Rows) -> None:
     rows.refuse(
         "reward" if "reward" in parts else "arrival_reward",
         np.isnan(rows.reward),
-        "a finite number",
+        "a finite number"
+        + f" ({_AS_IN_DM_ENV})" * ("discount" in parts and "step_type" not in parts),
     )
     if len(rows.labels):
         rows.refuse("state", rows.state == NO_LABEL, "a state")

@@ -4,15 +4,13 @@ import numpy as np
 import pandas as pd
 
 from rlclt.base.types import Array, Ints
-from rlclt.tables.arrays import Unread, too_wide
+from rlclt.tables.arrays import PACKED, Unread, is_packed, too_wide
 from rlclt.tables.cells import NO_LABEL, Cells, label_array, shared_labels
 
 Labelled = tuple[Array, list[Ints]]
 """Labels in ascending order, and the index of each row's, for each vector that was given."""
 
 _MOST_TUPLE_ENTRIES = 10**7
-# LZ4's magic number in base 64: RLlib pickles and packs observations unless it is told not to.
-_PACKED = "BCJNG"
 
 
 def labelled(*vectors: list[Cells]) -> Labelled | Unread:
@@ -90,8 +88,8 @@ def _checked(labels: Array) -> Array | Unread:
         return labels
     entries = [e for label in labels for e in (label if isinstance(label, tuple) else [label])]
     if words := [entry for entry in entries if isinstance(entry, str)]:
-        if all(word.startswith(_PACKED) for word in words):
-            return Unread("is pickled, as RLlib does unless output_compress_columns is []")
+        if all(map(is_packed, words)):
+            return PACKED
         if any(word.startswith("[") and "..." in word for word in words):
             return Unread("was printed with '...' in place of most of its numbers")
         return labels

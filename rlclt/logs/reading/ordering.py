@@ -3,13 +3,17 @@
 import numpy as np
 import pandas as pd
 
+from rlclt.base.errors import RlcltError
 from rlclt.base.types import Ints
+from rlclt.logs.reading.evidence import dependence, typical_distance
 from rlclt.logs.reading.rows import Rows, paired
 from rlclt.tables.cells import NO_LABEL
 
 _MOST_ENVIRONMENTS = 4_096
 _FEWEST_BREAKS = 5
 _SAMPLED_ROWS = 200
+_MOST_HIDDEN_ENVIRONMENTS = 256
+_OVERWHELMING = 12.0
 
 
 def put_in_order(rows: Rows) -> None:
@@ -61,3 +65,35 @@ def _environments_in_turn(rows: Rows) -> int | None:
     lags = range(2, min(len(rows) // 4, _MOST_ENVIRONMENTS) + 1)
     sizes = (_SAMPLED_ROWS, 100 * _SAMPLED_ROWS, len(rows))
     return next((lag for lag in lags if not any(breaks(lag, size) for size in sizes)), None)
+
+
+def refuse_hidden_turns(rows: Rows) -> None:
+    """Without next states, the sign is that a row tells little of the next, and much of a later."""
+    if any(ids is not None for ids in (rows.stream, rows.episode, rows.next_state)):
+        return
+    state = rows.state[: 10 * _SAMPLED_ROWS]
+    if len(rows.labels) < 2 or len(state) < 20 or (state == NO_LABEL).any():
+        return
+    lags = range(2, min(len(state) // 10, _MOST_HIDDEN_ENVIRONMENTS) + 1)
+    if rows.discrete:
+
+        def told(lag: int) -> float:
+            return dependence(state[lag:], state[:-lag], len(rows.labels))
+
+        least = max(10 * told(1), _OVERWHELMING)
+        unrelated = least < dependence(state, state, len(rows.labels))
+    else:
+        points = rows.labels[state]
+
+        def told(lag: int) -> float:
+            return -typical_distance(points[lag:], points[:-lag], points)
+
+        least = told(1) / 3
+        strangers = np.random.default_rng(0).permutation(points)
+        unrelated = -told(1) > typical_distance(points, strangers, points) / 2
+    if unrelated and (count := next((lag for lag in lags if told(lag) > least), None)):
+        raise RlcltError(
+            f"In {rows.parts.source}, each row follows on from the one {count} above it, as if "
+            f"{count} environments took turns. Add an env column, which may be all zeros if there "
+            f"was one.{rows.parts.hint()}"
+        )

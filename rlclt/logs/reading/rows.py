@@ -13,7 +13,6 @@ from rlclt.tables.arrays import Unread
 from rlclt.tables.cells import NO_LABEL, Cells, case_warning, label_array, shared_labels
 from rlclt.tables.naming import END_PARTS
 
-_STEP_TYPES = {"0": 0, "first": 0, "1": 1, "mid": 1, "2": 2, "last": 2}
 _NOT_BY_ROW = ("labels", "action_labels", "seed_labels")
 
 
@@ -32,6 +31,8 @@ class Rows:
     state: Ints
     labels: Array
     next_state: Ints | None = None
+    final: Bools | None = None
+    """The row has a final observation."""
     first: Bools | None = None
     last: Bools | None = None
     """The row holds its episode's last observation, and no step."""
@@ -189,8 +190,9 @@ def _read_states(rows: Rows) -> None:
     rows.labels, indices = found[0], dict(zip(given, found[1], strict=True))
     rows.state, rows.next_state = indices["state"], indices.get("next_state")
     if (final := indices.get("final_state")) is not None:
+        rows.final = final != NO_LABEL
         others = NO_LABEL if rows.next_state is None else rows.next_state
-        rows.next_state = np.where(rows.flagged & (final != NO_LABEL), final, others)
+        rows.next_state = np.where(rows.flagged & rows.final, final, others)
     if doubt := case_warning(rows.labels):
         rows.notices.append(doubt)
 
@@ -220,10 +222,7 @@ def _read_marks(rows: Rows) -> None:
     if cells := parts.one("last"):
         rows.last = cells.truths()
     if cells := parts.one("step_type"):
-        codes, texts = cells.distinct()
-        words = [text.lower().removeprefix("steptype.").removesuffix(".0") for text in texts]
-        kinds = np.array([*(_STEP_TYPES.get(word, -1) for word in words), -1])[codes]
-        cells.refuse(kinds < 0, "FIRST, MID or LAST, or 0, 1 or 2")
+        kinds = cells.step_types()
         rows.first, rows.last = kinds == 0, kinds == 2
     if cells := parts.one("continues"):
         goes_on = (

@@ -8,16 +8,16 @@ from typing import Any
 
 import pandas as pd
 
-from rlclt.base.errors import RlcltError
+from rlclt.base.errors import RlcltError, some_of
 from rlclt.base.files import is_numpy, kind_of, readable, stored_arrays
 from rlclt.logs.reading import minari
 from rlclt.logs.reading.buffers import buffer_table, episodes_table
 from rlclt.tables import hdf5, json_files
 from rlclt.tables.arrays import concatenated
+from rlclt.tables.columns import TOTALS
 from rlclt.tables.naming import Naming
 from rlclt.tables.reading import Table, is_table, read_table
 
-TOTALS = ("return", "returns", "episodereturn", "episodereward", "totalreward", "l", "length")
 _SAMPLED_RECORDS = 20
 
 
@@ -85,6 +85,10 @@ def _from_records(records: Iterator[Any], naming: Naming, source: str) -> Table:
     """A record is one step, or else several: an episode, or one of RLlib's batches."""
 
     def unwrapped(record: Any) -> Any:
+        if isinstance(batches := record.get("policy_batches"), Mapping):
+            if len(batches) != 1:
+                raise RlcltError(f"{source} mixes the policies {some_of(batches)}. Keep one.")
+            return {"type": "SampleBatch", **next(iter(batches.values()))}
         steps = record.get("steps")  # an RLDS episode
         if not isinstance(steps, list | Mapping):
             return record

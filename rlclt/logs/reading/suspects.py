@@ -9,16 +9,8 @@ from rlclt.base.errors import RlcltError
 from rlclt.base.types import Bools, Ints
 from rlclt.logs.reading.rows import Rows, lengths_of
 from rlclt.tables.cells import Cells, truth_of
+from rlclt.tables.naming import suggests
 
-_END_WORDS = re.compile(
-    r"done|termin|trunc|time.?(out|limit)|finish|absorb|reset|^masks?$|valid$|padd|"
-    r"(\b|_)(end|ends|ended|last|final|over|dead|died|alive|stop|cont|continues?)(\b|_)"
-)
-_DISCOUNT = re.compile(r"gamma|discount(?!ed)|^disc$")
-_NEXT_STATE = re.compile(
-    r"(next|new|succ|after|final).?(obs|state)|(obs|state|^s).?(next|new|prime|after|tp1)"
-)
-_COUNT = re.compile(r"^(n|counts?|freq|frequency|weights?)$")
 _WHAT = {
     "terminated": "an end flag",
     "continues": "a discount",
@@ -34,11 +26,11 @@ _FEWEST_ENDS = 5
 def refuse_suspects(rows: Rows) -> None:
     parts = rows.parts
     for heading in parts.unknown:
-        name, cells = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", heading).lower(), parts.column(heading)
+        cells = parts.column(heading)
         part = (
             "next_state"
-            if _is_next_state(rows, name, cells)
-            else cells and _part(rows, name, cells)
+            if _is_next_state(rows, heading, cells)
+            else cells and _part(rows, heading, cells)
         )
         if part:
             others = " (or truncated=, done=, continues=, first=, valid=)" * (part == "terminated")
@@ -52,8 +44,9 @@ def refuse_suspects(rows: Rows) -> None:
 
 def refuse_counts(rows: Rows) -> None:
     """Rows in no order may be distinct transitions, with how often each happened beside them."""
-    for heading in filter(lambda heading: _COUNT.match(heading.lower()), rows.parts.unknown):
-        if (cells := rows.parts.column(heading)) and cells.series.nunique() > 1:
+    for heading in rows.parts.unknown:
+        cells = rows.parts.column(heading)
+        if suggests(heading, "count") and cells and cells.series.nunique() > 1:
             raise RlcltError(
                 f"In {rows.parts.source}, the column {heading!r} looks like a count of each row. "
                 f"Repeat the rows that many times, or give --column ignore={heading}."
@@ -71,7 +64,7 @@ def _ends(rows: Rows) -> Bools:
 def _is_next_state(rows: Rows, name: str, cells: Cells | None) -> bool:
     if not len(rows.labels) or "next_state" in rows.parts:
         return False
-    if _NEXT_STATE.search(name) and "value" not in name:
+    if suggests(name, "next_state"):
         return True
     inside = np.flatnonzero(~(_ends(rows) | rows.boundaries)[:_SAMPLED_ROWS])
     if cells is None or not len(inside):
@@ -91,7 +84,7 @@ def _is_next_state(rows: Rows, name: str, cells: Cells | None) -> bool:
 
 
 def _part(rows: Rows, name: str, cells: Cells) -> str | None:
-    if _DISCOUNT.search(name) and cells.series.nunique() > 1:
+    if suggests(name, "discount") and cells.series.nunique() > 1:
         return "continues"
     if cells.series.iloc[:_SAMPLED_ROWS].nunique() <= 3 and _is_a_flag(rows, name, cells):
         return "terminated"
@@ -124,7 +117,7 @@ def _is_a_flag(rows: Rows, name: str, cells: Cells) -> bool:
     binary = None not in truths or (
         False in truths and len(texts) == 2 and cells.share_of_numbers() == 1
     )
-    named = (binary and _END_WORDS.search(name)) or any(_END_WORDS.search(t.lower()) for t in texts)
+    named = (binary and suggests(name, "end")) or any(suggests(t, "end") for t in texts)
     flagged, tells_how = (
         _ends(rows),
         rows.tells_terminations or ("done" in rows.parts and "truncated" in rows.parts),
@@ -138,7 +131,7 @@ def _is_a_flag(rows: Rows, name: str, cells: Cells) -> bool:
         unflagged = own & ~flagged & ~rows.stream_ends
         if rows.first is not None and not flagged.any():
             unflagged[:] = False
-        tells_apart = not tells_how and (own != flagged).any() and "success" not in name
+        tells_apart = not tells_how and (own != flagged).any() and not suggests(name, "outcome")
         if (unflagged.any() or (tells_apart and (own & ~rows.truncated).any())) and (
             named or own.sum() >= _FEWEST_ENDS
         ):

@@ -1,0 +1,112 @@
+"""Tables with a row for each state, of a policy or of features: which row is which state's."""
+
+from typing import Any
+
+import numpy as np
+
+from rlclt.base.errors import RlcltError
+from rlclt.base.types import Array, Floats
+from rlclt.tables.cells import Cells, label_of, shared_labels
+from rlclt.tables.columns import normalised
+from rlclt.tables.naming import spelt
+from rlclt.tables.reading import Table
+
+_INDEX_NAMES = ("", "index", "unnamed:0", "unnamed:0.1", "id")
+
+
+def key_columns(table: Table, labels: Array, vectors: bool = False) -> tuple[list[int], list[int]]:
+    """The columns that name each row's state, and those that hold its values.
+
+    With `vectors`, columns such as obs_0 and obs_1 may name a state together.
+    """
+    columns, header = list(range(table.width)), table.header or []
+    if table.width < 2:
+        return [], columns
+    # pandas adds its index again each time that a table is read and saved.
+    indices = [
+        i
+        for i in range(len(header) - 1)
+        if all(normalised(h) in _INDEX_NAMES for h in header[: i + 1])
+    ]
+    keys = [i for i, heading in enumerate(header) if spelt(heading) == ("state", "")]
+    if len(keys) > 1:  # as when s is the heading of south
+        keys = [i for i in keys if len(header[i]) > 1][:1] or keys[:1]
+    if keys and len(header[keys[0]]) == 1 and keys[0] > len(indices):
+        keys = []
+    axes = [i for i, heading in enumerate(header) if spelt(heading)[0] == "state"]
+    if not keys and vectors and isinstance(labels[0], tuple) and len(axes) == len(labels[0]):
+        keys = axes
+    keys = keys or indices[-1:]
+    if not keys:
+        first = label_of(table.cells(0).series.iloc[0])
+        keys = [0] if isinstance(first, str | tuple) and first in set(labels.tolist()) else []
+    return keys, [i for i in columns if i not in keys and i not in indices]
+
+
+def lists_states(cells: Cells, labels: Array) -> bool:
+    """Whether a column holds each state once, or counts the rows."""
+    own = cell_labels(cells)
+    every = set(own) == set(labels.tolist()) and len(own) == len(labels)
+    return len(own) > 2 and (every or own == list(range(len(own))))
+
+
+def cell_labels(cells: Cells) -> list[Any]:
+    """Each cell's label, or NaN for a blank."""
+    labels, (indices,) = shared_labels(cells)
+    return list(np.append(labels.astype(object), np.nan)[indices])
+
+
+def states_in(table: Table, keys: list[int], distinct: bool = True) -> list[Any]:
+    """Each row's state. Several key columns make a tuple."""
+    for column in keys:
+        table.cells(column).refuse(table.cells(column).distinct()[0] < 0, "a state")
+    axes = [cell_labels(table.cells(column)) for column in keys]
+    if len(axes) > 1:
+        truths = {"true": 1, "false": 0}
+        axes = [[truths.get(str(entry).lower(), entry) for entry in axis] for axis in axes]
+    states = axes[0] if len(axes) == 1 else list(zip(*axes, strict=True))
+    if distinct:
+        firsts = {state: row for row, state in reversed(list(enumerate(states)))}
+        repeated = np.array([firsts[state] != row for row, state in enumerate(states)])
+        table.cells(keys[0]).refuse(repeated, "a state with no other row")
+    return states
+
+
+def without_numbered_header(table: Table, values: Floats, counts: set[int]) -> Floats:
+    """pandas names columns 0, 1, 2, …, which looks like a row. The `counts` of states tell."""
+    numbered = any(np.array_equal(values[0], np.arange(values.shape[1]) + k) for k in (0, 1))
+    as_header, as_row = len(values) - 1 in counts, len(values) in counts
+    if table.header is not None or not numbered or (as_row and not as_header):
+        return values
+    if as_header and not as_row:
+        return values[1:]
+    if as_header or values.shape[1] > 1:
+        raise RlcltError(f"{table.place(0)} may be a header or a state's row. Name the columns.")
+    return values
+
+
+def is_keyed_by_state(content: Any) -> bool:
+    """Whether parsed JSON is a list of rows or a dict by state, and not a table with headings."""
+    records = isinstance(content, list) and content and isinstance(content[0], dict)
+    named = content[0] if records else content if isinstance(content, dict) else {}
+    has_states = any(spelt(key) == ("state", "") and len(key) > 1 for key in named)
+    return not has_states and "data" not in named
+
+
+def features_in(table: Table, labels: Array, kept: int) -> Floats | dict[Any, Floats]:
+    """The features by state if a column names the states, and otherwise in the rows' order."""
+    keys, rest = key_columns(table, labels)
+    if keys:
+        return dict(zip(states_in(table, keys), table.numbers(rest), strict=True))
+    worded = isinstance(labels[0], str)
+    if not worded and not (table.width > 1 and lists_states(table.cells(0), labels)):
+        return without_numbered_header(table, table.numbers(rest), {len(labels), kept})
+    if table.header is None or worded:
+        raise RlcltError(
+            f"In {table.source} it is unclear which row is which state, or whether the first "
+            "column is a feature. Add a header, with the states in a first column named 'state'."
+        )
+    raise RlcltError(
+        f"In {table.source} the first column, {table.header[0]}, lists the states. Name it "
+        "'state' if it is not a feature, and otherwise move it to another place."
+    )
