@@ -15,11 +15,11 @@ PLAIN = ["episode", "state", "action", "reward", "next_state", "terminated", "tr
 def random_steps(seed, steps=150):
     """Rows by environment and then by time, from a random process with random conventions."""
     rng = np.random.default_rng(seed)
-    size, count = rng.integers(3, 9), rng.integers(1, 4)
+    size, count = rng.integers(3, 9), 1 + seed % 3
     moves = rng.dirichlet(np.full(size, 0.7), size).cumsum(axis=1)
     ending = rng.uniform(0.05, 0.3, size)
     starts = rng.choice(size, rng.integers(1, 3), replace=False)
-    limit, sparse, own_terminal = rng.choice([4, 7, 10**6]), *(rng.random(2) < 0.5)
+    limit, sparse, own_terminal = [0, 4, 0, 7][seed % 4], *(rng.random(2) < 0.5)
     rows, episode = [], 0
     for env in range(count):
         state, step = rng.choice(starts), 0

@@ -13,6 +13,7 @@ from rlclt.hooks.plugin import Plugin
 from rlclt.hooks.protocols import States
 from rlclt.hooks.registry import import_object
 from rlclt.hooks.specs import names_code, names_file
+from rlclt.problems.centring import require_centred
 from rlclt.sources.chain import Chain
 
 
@@ -74,4 +75,7 @@ def _checked(features: Any, observations: int, kept: Ints) -> Matrix:
     limits.require_within(
         matrix.shape[1], limits.MAX_FEATURES, "features", "Use fewer, such as tiles or fourier."
     )
-    return matrix if matrix.shape[0] == len(kept) else matrix[kept]
+    matrix = matrix if matrix.shape[0] == len(kept) else matrix[kept]
+    if isinstance(matrix, np.ndarray):
+        require_centred(matrix)
+    return matrix

@@ -21,7 +21,7 @@ _FEWEST_UNFILLED = 10
 
 def buffer_table(named: Mapping[str, Any], naming: Naming, source: str) -> Table:
     """From arrays of (steps, …), or of (steps, environments, …)."""
-    stored = dict(leaves("", named))
+    stored = _stored(named, naming)
     shape = _reward_shape(stored, naming, source)
     if np.all(stored.get("generator_ready", False)) and len(shape) == 2:
         stored = {name: _unflattened(array, *shape) for name, array in stored.items()}
@@ -38,7 +38,7 @@ def episodes_table(episodes: Iterable[Mapping[str, Any]], naming: Naming, source
     """From each episode's arrays. Batches that name their rows' episodes will do as well."""
 
     def piece(number: int, episode: Mapping[str, Any]) -> tuple[int, Arrays]:
-        stored = dict(leaves("", episode))
+        stored = _stored(episode, naming)
         (steps, *_) = _reward_shape(stored, naming, source)
         for name, array in _playing(stored, naming, *END_PARTS).items():
             if not array.shape:  # said once, of the episode's end
@@ -55,6 +55,17 @@ def episodes_table(episodes: Iterable[Mapping[str, Any]], naming: Naming, source
 
     pieces = (piece(*pair) for pair in enumerate(episodes))
     return Table.of_arrays(concatenated(pieces, source).items(), source)
+
+
+def _stored(named: Mapping[str, Any], naming: Naming) -> Arrays:
+    """The arrays by name. One is split where the user has chosen from it, as with reward[1]."""
+    stored = dict(leaves("", named))
+    chosen = ",".join(name for names in naming.choices.values() for name in names)
+    for name in [name for name in stored if f",{name}[" in f",{chosen}"]:
+        if not isinstance(array := loaded(stored[name]), Unread) and array.ndim > 1:
+            del stored[name]
+            stored |= {f"{name}[{axis}]": array[..., axis] for axis in range(array.shape[-1])}
+    return stored
 
 
 def _unflattened(array: Any, steps: int, count: int) -> Any:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from rlclt.base.errors import RlcltError
-from rlclt.base.types import Ints
+from rlclt.base.types import Floats, Ints
 from rlclt.logs.reading.evidence import dependence, typical_distance
 from rlclt.logs.reading.rows import Rows, paired
 from rlclt.tables.cells import NO_LABEL
@@ -12,8 +12,8 @@ from rlclt.tables.cells import NO_LABEL
 _MOST_ENVIRONMENTS = 4_096
 _FEWEST_BREAKS = 5
 _SAMPLED_ROWS = 200
-_MOST_HIDDEN_ENVIRONMENTS = 256
-_OVERWHELMING = 12.0
+_MOST_HIDDEN_ENVIRONMENTS = 64
+_OVERWHELMING = 20.0  # the logarithm of odds
 
 
 def put_in_order(rows: Rows) -> None:
@@ -68,32 +68,40 @@ def _environments_in_turn(rows: Rows) -> int | None:
 
 
 def refuse_hidden_turns(rows: Rows) -> None:
-    """Without next states, the sign is that a row tells little of the next, and much of a later."""
-    if any(ids is not None for ids in (rows.stream, rows.episode, rows.next_state)):
+    """Without next states, the sign is that a row tells less of the next than of a later one."""
+    if any(ids is not None for ids in (rows.stream, rows.episode, rows.next_state, rows.last)):
         return
     state = rows.state[: 10 * _SAMPLED_ROWS]
-    if len(rows.labels) < 2 or len(state) < 20 or (state == NO_LABEL).any():
-        return
     lags = range(2, min(len(state) // 10, _MOST_HIDDEN_ENVIRONMENTS) + 1)
+    if len(rows.labels) < 2 or not lags or (state == NO_LABEL).any():
+        return
     if rows.discrete:
-
-        def told(lag: int) -> float:
-            return dependence(state[lag:], state[:-lag], len(rows.labels))
-
-        least = max(10 * told(1), _OVERWHELMING)
-        unrelated = least < dependence(state, state, len(rows.labels))
+        count = _lag_of_states(state, len(rows.labels), lags)
     else:
-        points = rows.labels[state]
-
-        def told(lag: int) -> float:
-            return -typical_distance(points[lag:], points[:-lag], points)
-
-        least = told(1) / 3
-        strangers = np.random.default_rng(0).permutation(points)
-        unrelated = -told(1) > typical_distance(points, strangers, points) / 2
-    if unrelated and (count := next((lag for lag in lags if told(lag) > least), None)):
+        count = _lag_of_points(rows.labels[state], lags)
+    if count is None:
+        return
+    # One environment repeats itself too if it goes round a cycle, or has episodes of one length.
+    lengths = set(np.diff(np.flatnonzero(rows.flagged if rows.first is None else rows.first)))
+    if (state[count:] != state[:-count]).any() and (len(lengths) != 1 or lengths == {1}):
         raise RlcltError(
             f"In {rows.parts.source}, each row follows on from the one {count} above it, as if "
             f"{count} environments took turns. Add an env column, which may be all zeros if there "
             f"was one.{rows.parts.hint()}"
         )
+
+
+def _lag_of_states(state: Ints, size: int, lags: range) -> int | None:
+    needed = 1.5 * dependence(state[1:], state[:-1], size) + _OVERWHELMING
+    if needed > dependence(state, state, size):  # no row tells more of another than of itself
+        return None
+    return next((k for k in lags if dependence(state[k:], state[:-k], size) > needed), None)
+
+
+def _lag_of_points(points: Floats, lags: range) -> int | None:
+    adjacent = typical_distance(points[1:], points[:-1], points)
+    strangers = np.random.default_rng(0).permutation(points)
+    if adjacent < typical_distance(points, strangers, points) / 2:
+        return None
+    near = (k for k in lags if typical_distance(points[k:], points[:-k], points) < adjacent / 3)
+    return next(near, None)
