@@ -43,7 +43,7 @@ def env_step_loop(problem: rlclt.Problem, steps: int) -> Run:
     return run
 
 
-def _tables(problem: rlclt.Problem) -> dict[str, Any]:
+def walk_tables(problem: rlclt.Problem) -> dict[str, Any]:
     """Padded cumulative rows to sample from, and the update's operands for each transition."""
     chain = problem.chain
     table, counts = chain.transitions, np.bincount(chain.transitions.state)
@@ -64,7 +64,7 @@ def _tables(problem: rlclt.Problem) -> dict[str, Any]:
     return tables | {"phi": problem.features}
 
 
-def _draw(xp: Any, t: dict[str, Any], state: Any, u: Any) -> tuple[Any, Any]:
+def draw(xp: Any, t: dict[str, Any], state: Any, u: Any) -> tuple[Any, Any]:
     row = t["first"][state] + (u[0, :, None] >= t["cumulative"][state]).sum(axis=1)
     restart = t["starts"][(u[-1] * len(t["starts"])).astype(int)]
     return row, xp.where(t["ended"][row], restart, t["next"][row])
@@ -87,7 +87,7 @@ def _sparse_change(
 
 
 def batched_numpy(problem: rlclt.Problem, steps: int, replicates: int) -> Run:
-    t, dimension = _tables(problem), problem.dimension
+    t, dimension = walk_tables(problem), problem.dimension
     base = dimension * np.arange(replicates)[:, None]
 
     def run() -> Any:
@@ -96,7 +96,7 @@ def batched_numpy(problem: rlclt.Problem, steps: int, replicates: int) -> Run:
         theta, total = np.zeros((2, replicates, dimension))
         for k, size in enumerate(step_sizes(steps)):
             u = rng.random((1 + (len(t["starts"]) > 1), replicates))
-            row, following = _draw(np, t, state, u)
+            row, following = draw(np, t, state, u)
             if "active" in t:  # the same O(nonzeros) average that the kernel uses
                 here, change = _sparse_change(t, base, state, row, theta.ravel())
                 theta.ravel()[here] += size * change
@@ -115,7 +115,7 @@ def jax_scan(problem: rlclt.Problem, steps: int, replicates: int, generator: str
     import jax
     import jax.numpy as jnp
 
-    t = {name: jnp.asarray(values) for name, values in _tables(problem).items()}
+    t = {name: jnp.asarray(values) for name, values in walk_tables(problem).items()}
     devices, dimension = jax.local_device_count(), problem.dimension
     share, block = replicates // devices, 100
     base = dimension * jnp.arange(share)[:, None]
@@ -123,7 +123,7 @@ def jax_scan(problem: rlclt.Problem, steps: int, replicates: int, generator: str
 
     def step(carry: Any, inputs: Any) -> Any:
         (state, theta, total), (size, left, u) = carry, inputs
-        row, following = _draw(jnp, t, state, u)
+        row, following = draw(jnp, t, state, u)
         if "active" in t:
             here, change = _sparse_change(t, base, state, row, theta)
             theta = theta.at[here].add(size * change, **flags)

@@ -24,19 +24,18 @@ from rlclt.sources.chain import Chain
 _STEPS = 5_000
 
 
-def check_plugin(kind: str, plugin: Any) -> list[str]:
+def check_plugin(kind: str, plugin: object) -> list[str]:
     """Try a plugin on a small problem, and raise a `PluginError` if it breaks its contract.
 
     Args:
-        kind: schedule, averaging, metric, features, algorithm, preconditioner or interval.
+        kind: What `rlclt plugins` lists it under, such as "schedule" or "algorithm".
         plugin: A spec, or an instance.
 
     Returns:
         Remarks on what is allowed but worth knowing.
 
-    Example:
-        >>> check_plugin("schedule", "polynomial:delta=0.75")
-        ["It appears to meet the CLT's conditions: its steps fall as k^−0.75."]
+    >>> check_plugin("schedule", "polynomial:delta=0.75")
+    ["It appears to meet the CLT's conditions: its steps fall as k^−0.75."]
     """
     if kind not in _CHECKS:
         raise unknown_name("kind of plugin", kind, _CHECKS)

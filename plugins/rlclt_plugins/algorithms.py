@@ -13,7 +13,7 @@ from scipy import sparse
 import rlclt
 from rlclt import Floats, Ints, Recursion, Task, Term
 from rlclt_plugins import preconditioners, traces
-from rlclt_plugins.average_reward import AverageRewardTD
+from rlclt_plugins.average_reward import AverageRewardLSTD, AverageRewardTD
 
 Parts = list[tuple[Ints, Floats]]
 
@@ -98,6 +98,7 @@ def rlclt_algorithms() -> dict[str, type]:
         "n-step": traces.NStep,
         "emphatic-td": traces.EmphaticTD,
         "average-reward-td": AverageRewardTD,
+        "average-reward-lstd": AverageRewardLSTD,
         "gtd2": GTD2,
         "tdc": TDC,
         "lstd": traces.LSTD,

@@ -31,7 +31,7 @@ class AverageRewardTD:
         table, phi, rho = task.transitions, sparse.csr_array(task.features), task.ratios
         if table.terminated.any():
             raise rlclt.RlcltError(
-                "average-reward-td is for tasks that never end, and this one has episodes. Use "
+                "The average reward is for tasks that never end, and this one has episodes. Use "
                 "td0 with gamma = 1 for an episode's return."
             )
         # Each state's row is (eta, φ), and a last row picks out r̄.
@@ -45,9 +45,20 @@ class AverageRewardTD:
         names = [f"state {label} − state {task.labels[anchor]}" for label in task.labels.tolist()]
         quantities = Quantities(
             np.array(["average reward", *names]),
-            shares=np.append(1, shares) / 2,
+            shares=np.append(1, shares),  # every step informs r̄
             truth=functools.partial(rlclt.differential_values, table, rho, anchor),
         )
         gain = float((phi * phi).sum(axis=1).max() + self.eta) * float(rho.max())
         readout = sparse.vstack([first, relative], "csr")
         return Recursion(basis, (term,), readout, gain, quantities=quantities, conserved=1)
+
+
+@dataclass(frozen=True)
+class AverageRewardLSTD:
+    """The θ at which `AverageRewardTD`'s updates so far sum to zero. It has the same limit."""
+
+    discounted: ClassVar[bool] = False
+    takes_target: ClassVar[bool] = True
+
+    def recursion(self, task: Task) -> Recursion:
+        return rlclt.LeastSquares.of(AverageRewardTD().recursion(task))

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rlclt.base.errors import RlcltError
-from rlclt.base.linalg import row_variances, symmetric
+from rlclt.base.linalg import row_variances
 from rlclt.base.types import Array, Floats
 from rlclt.problems.mean_field import MeanField
 from rlclt.problems.problem import Problem
@@ -119,7 +119,7 @@ def _covariances(problem: Problem, theta_star: Floats) -> tuple[Floats, Floats, 
         sigma = (
             np.zeros_like(field.a_bar) if field.is_noiseless_at(theta_star) else noise.covariance
         )
-        covariance = symmetric(field.inverse @ sigma @ field.inverse.T)
+        covariance = field.sandwich(sigma) if np.isfinite(sigma).all() else sigma
     if not np.isfinite(covariance).all():
         raise RlcltError("Γ overflows float64. Rescale the rewards or the features.")
     return noise.poisson, sigma, covariance

@@ -134,7 +134,15 @@ def import_object(reference: str | Path) -> Any:
 
 
 def load_plugin(path: str | Path) -> None:
-    """Register the plugins of a Python file, as `--plugin FILE` does."""
+    """Run a Python file and register its plugins, as `--plugin FILE` does.
+
+    Args:
+        path: A file with functions such as `rlclt_schedules`, marked with `rlclt.hookimpl`.
+
+    >>> load_plugin("notes.txt")
+    Traceback (most recent call last):
+    rlclt.base.errors.RlcltError: notes.txt is not a Python file. Give the path of a .py file.
+    """
     file = Path(path).resolve()
     registry().add(import_file(path), str(file), file)
     for entry in registry().entries:

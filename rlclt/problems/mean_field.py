@@ -3,14 +3,16 @@
 import functools
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 from scipy.sparse.linalg import ArpackNoConvergence, eigs
 
 from rlclt.base.errors import RlcltError, UnstableError, some_of
-from rlclt.base.types import Array, Floats
+from rlclt.base.linalg import symmetric
+from rlclt.base.types import Array, Floats, Matrix
 from rlclt.problems.recursion import Recursion
 
 _RANK_TOLERANCE = 1e-12
+_ILL_CONDITIONED = 1e-6
 _LARGE = 1_000
 """Past this many parameters, cheap tests come before a full decomposition."""
 
@@ -38,6 +40,7 @@ class MeanField:
         """Orthonormal columns that span the directions in which θ moves."""
         if (rank := self.numerical_rank) == len(self.a_bar):
             return np.eye(rank)
+        _require_centred(self._recursion.basis)
         balanced, rows, _ = _equilibrate(self.a_bar)
         left = linalg.svd(balanced)[0]
         if rank == 0 or self._moves_along(left[:, rank:], rows):
@@ -120,6 +123,20 @@ class MeanField:
             return _invert(self.a_bar)
         return self.subspace @ _invert(self.reduced) @ self.subspace.T
 
+    def sandwich(self, noise: Floats) -> Floats:
+        """Ā⁻¹·noise·Ā⁻ᵀ, for a covariance."""
+        size = len(self.a_bar)
+        if size > _LARGE or _reciprocal_condition(_equilibrate(self.a_bar)[0]) > _ILL_CONDITIONED:
+            return symmetric(self.inverse @ noise @ self.inverse.T)
+        # With nearly dependent features that product cancels badly. A square root's does not.
+        spreads = np.sqrt(np.diag(noise).clip(0))
+        units = np.where(spreads > 0, spreads, 1)
+        variances, axes = np.linalg.eigh(noise / units / units[:, None])
+        root = spreads[:, None] * axes * np.sqrt(variances.clip(0))
+        moved = self.inverse @ root
+        moved += self.inverse @ (root - self.a_bar @ moved)
+        return np.asarray(moved @ moved.T)
+
     def fixed_point(self, theta0: Floats) -> Floats:
         """θ*. Only with dependent features does it depend on θ_0, whose excess never moves."""
         self.require_stable()
@@ -139,9 +156,17 @@ class MeanField:
     def is_noiseless_at(self, theta: Floats) -> bool:
         """Whether every A(e) θ + b(e) is within what the rounding in the solution θ explains."""
         recursion, sizes = self._recursion, np.abs(self.a_bar) @ np.abs(theta) + np.abs(self.b_bar)
-        doubt = abs(recursion.basis) @ (1e-15 * np.abs(self.inverse) @ sizes)
-        explained = np.array([abs(term.weights) @ doubt for term in recursion.terms])
-        return bool((np.abs(recursion.at(theta).residuals()) <= explained).all())
+        basis, residuals = recursion.basis, np.abs(recursion.at(theta).residuals())
+
+        def explained_by(doubt: Floats) -> bool:
+            explained = np.array([abs(term.weights) @ doubt for term in recursion.terms])
+            return bool((residuals <= 1e-15 * explained).all())
+
+        if not explained_by(abs(basis) @ (np.abs(self.inverse) @ sizes)):
+            return False
+        # That bound is quick, but far too loose where nearly dependent features cancel.
+        blocks = (basis[first : first + 1_000] for first in range(0, basis.shape[0], 1_000))
+        return explained_by(np.concatenate([abs(rows @ self.inverse) @ sizes for rows in blocks]))
 
 
 def spectrum(matrix: Floats) -> Array:
@@ -156,6 +181,18 @@ def spectrum(matrix: Floats) -> Array:
         reciprocals[vague] = 1e-10 * np.abs(reciprocals[0])
         values[lost] = 1 / reciprocals
     return np.asarray(np.sort_complex(values))
+
+
+def _require_centred(features: Matrix) -> None:
+    """Refuse a feature such as a timestamp, which rounding would turn into a constant."""
+    columns = sparse.csc_array(features)
+    for index, values in enumerate(np.split(columns.data, columns.indptr[1:-1])):
+        if len(values) and 2e-15 < np.ptp(values) / (np.abs(values).max() or 1) < 1e-4:
+            raise RlcltError(
+                f"Feature {index} varies by only {np.ptp(values):.3g} around "
+                f"{values.mean():.3g}, too little to tell it from a constant. Centre it: subtract "
+                "its mean, and keep a constant feature."
+            )
 
 
 def _equilibrate(matrix: Floats) -> tuple[Floats, Floats, Floats]:

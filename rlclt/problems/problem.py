@@ -23,6 +23,7 @@ from rlclt.problems.quantities import Quantities
 from rlclt.problems.recursion import Recursion
 from rlclt.problems.time_scales import TwoScaleField, TwoScaleRecursion
 from rlclt.sources.chain import Chain
+from rlclt.sources.policies.forms import PolicyLike
 
 SAMPLINGS = ("markov", "iid", "synchronous")
 
@@ -67,7 +68,7 @@ class Problem:
         *,
         sampling: str = "markov",
         algorithm: AlgorithmLike = defaults.ALGORITHM,
-        target: Any = None,
+        target: "PolicyLike | None" = None,
         preconditioner: PreconditionerLike | None = None,
     ) -> None:
         _require_chain(chain, sampling)

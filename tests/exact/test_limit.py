@@ -100,3 +100,21 @@ def test_an_unstable_recursion_is_refused():
 def test_a_discount_without_values_is_refused(gamma, said):
     with pytest.raises(rlclt.RlcltError, match=said):
         rlclt.Problem(three_states().chain, gamma)
+
+
+def _with_a_clock(offset):
+    features = np.column_stack([np.ones(16), offset + np.arange(16.0)])
+    return rlclt.limit(frozen_lake(features=features))
+
+
+@pytest.mark.parametrize("offset", [1e4, 3e5, 1e6])
+def test_an_offset_in_a_feature_changes_no_value_and_no_variance(offset):
+    found, centred = _with_a_clock(offset), _with_a_clock(0)
+    assert gap(found.values, centred.values) < 1e-4
+    assert gap(found.value_variances, centred.value_variances) < 1e-3
+
+
+@pytest.mark.parametrize("offset", [1e7, 1.7e9, 1.7e12, 1.7e15])
+def test_a_timestamp_as_a_feature_must_be_centred(offset):
+    with pytest.raises(rlclt.RlcltError, match=r"Feature 1 varies .* Centre it"):
+        _with_a_clock(offset)

@@ -112,6 +112,12 @@ def test_average_reward_td_equals_the_plain_loop():
     assert gap(found[0], [rate, *theta]) < 1e-11
 
 
+def test_average_reward_lstd_is_the_sample_mean_without_features_that_vary():
+    problem = rlclt.Problem(four_states(), None, np.ones(4), algorithm="average-reward-lstd")
+    found, rows = last_replicate(problem)
+    assert found[0, 0] == pytest.approx(problem.chain.transitions.reward[rows].mean(), rel=1e-9)
+
+
 @pytest.mark.parametrize("features", FEATURES)
 @pytest.mark.parametrize("lam", [0, 0.7])
 def test_lstd_solves_the_sums_of_the_plain_loop(lam, features):

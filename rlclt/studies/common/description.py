@@ -48,7 +48,7 @@ def describe(problem: Problem, limit: Limit, start: Floats | None = None) -> Des
     tables = [Table("The paper's assumptions", ["assumption", "holds", "finding"], rows, "", False)]
     notices, caveat = notices_of(problem, limit), ""
     approximation = facts.approximation
-    if approximation and approximation.rms > _ROUNDING * np.abs(facts.values).max():
+    if approximation and approximation.rms > _rounding(facts):
         cause = "TD cannot learn" if problem.tabular else "The features cannot fit"
         notices.append(
             f"{cause} the values: Φθ* is {approximation.rms:.3g} from them in root mean square "
@@ -65,6 +65,12 @@ def describe(problem: Problem, limit: Limit, start: Floats | None = None) -> Des
     return Description(
         facts, tables, notices, start_sentence(facts.start), _misspecification(facts), caveat
     )
+
+
+def _rounding(facts: ProblemFacts) -> float:
+    """Values of 0 may be what is left when large entries of θ* cancel."""
+    sizes = _ROUNDING * np.abs(facts.values).max(), 1e-13 * np.abs(facts.theta_star).max(initial=0)
+    return float(max(sizes))
 
 
 def notices_of(problem: Problem, limit: Limit) -> list[str]:
@@ -196,6 +202,6 @@ def states_table(
         columns["± from the model"] = [text.short(error) for error in errors[shown]]
     if facts.approximation and not problem.tabular:
         gaps = facts.approximation.error
-        gaps = np.where(np.abs(gaps) > _ROUNDING * np.abs(facts.values).max(), gaps, 0)
+        gaps = np.where(np.abs(gaps) > _rounding(facts), gaps, 0)
         columns["Φθ* − true value"] = [f"{gap:.3g}" for gap in gaps[shown]]
     return Table.of("By state" if by_state else "Values", columns | extra, note, brief)

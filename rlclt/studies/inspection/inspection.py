@@ -115,12 +115,19 @@ def _verdict(problem: Problem, found: Limit, described: Description) -> Verdict:
     if described.facts.misspecified:
         return Verdict(Status.MISSPECIFIED, described.misspecification + described.caveat)
     status, said = Status.DEGENERATE, "The limit has no noise: Γ is zero."
-    if not found.degenerate:
+    if infinite := found.infinite_variance:
+        status = Status.NO_GAUSSIAN_LIMIT
+        said = (
+            f"θ* is exact, but there is no Gaussian limit, since {infinite.finding}. Lower λ or γ, "
+            "follow a policy closer to the target, or use lstd or tdc."
+        )
+    elif not found.degenerate:
         noisiest = int(np.argmax(found.value_variances))
         status, said = (
             Status.STABLE,
             (
-                "Averaging has a Gaussian limit. In it the least certain value, of "
+                f"{'The estimate' if problem.recursion.own_steps else 'Averaging'} has a Gaussian "
+                "limit. In it the least certain value, of "
                 f"{problem.name_of(noisiest)}, has a standard error of "
                 f"{np.sqrt(found.value_variances[noisiest]):.3g}/√n. `rlclt forecast` tells from "
                 "which n that holds."
