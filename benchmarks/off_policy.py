@@ -203,7 +203,7 @@ def save_problem(limit, known_starts, gamma=0.5):
     for clock in range(16):
         state, reward = save.advance(state, choose(state), rng)
         truth += gamma**clock * reward.mean()
-    return Case((1_750, 7_000, 28_000), truth, 0.0, evaluation)
+    return Case((1_400, 3_500, 7_000), truth, 0.0, evaluation)
 
 
 LAKE = (2_000, 10_000, 50_000)

@@ -84,6 +84,10 @@ from .studies.inspection.result import InspectResult as InspectResult
 from .studies.loading import load as load
 from .studies.logs.coverage_study import coverage as coverage
 from .studies.logs.estimation import estimate as estimate
+from .studies.logs.off_policy.coverage_study import target_coverage as target_coverage
+from .studies.logs.off_policy.results import EfficiencyResult as EfficiencyResult
+from .studies.logs.off_policy.results import TargetCoverageResult as TargetCoverageResult
+from .studies.logs.off_policy.results import TargetResult as TargetResult
 from .studies.logs.recording import record as record
 from .studies.logs.results import CoverageResult as CoverageResult
 from .studies.logs.results import EstimateResult as EstimateResult

@@ -21,7 +21,8 @@ class PerDecision:
     """Importance sampling, Σ γ^t·w_t·r_t, with w_t the product of the ratios up to step t."""
 
     def estimate(self, log: OffPolicyLog) -> Linearised:
-        return log.mean(np.bincount(log.episode, log.discount * log.weight * log.reward))
+        returns = np.bincount(log.episode, log.discount * log.weight * log.reward)
+        return log.mean(returns.astype(np.float64))
 
 
 @dataclass(frozen=True)

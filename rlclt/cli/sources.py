@@ -8,6 +8,7 @@ import numpy as np
 from rlclt.base.errors import RlcltError
 from rlclt.base.files import is_numpy, kind_of, stored_arrays
 from rlclt.cli.values import pairs, parsed
+from rlclt.hooks import defaults
 from rlclt.hooks.specs import names_code
 from rlclt.problems.problem import Problem
 from rlclt.problems.recursion import Recursion
@@ -23,9 +24,22 @@ def environment_of(options: dict[str, Any]) -> Any:
     return make_env(options["source"], pairs(options["env_arg"], "--env-arg KEY=VALUE"))
 
 
+def _is_file(source: str) -> bool:
+    return not names_code(source) and (Path(source).is_file() or kind_of(source) in _TABLES)
+
+
+def target_source_of(options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """For logs with a target: a problem, or an environment with the options that go with it."""
+    of_a_chain = any(options[name] for name in ("samples", "bins", "time_limit", "rewards"))
+    usual = (options["sampling"], options["algorithm"]) == ("markov", defaults.ALGORITHM)
+    if _is_file(options["source"]) or of_a_chain or not usual:
+        return problem_of(options | {"target": None}), {}
+    return environment_of(options), {n: options[n] for n in ("policy", "gamma", "features")}
+
+
 def problem_of(options: dict[str, Any]) -> Problem:
     source = options["source"]
-    is_file = not names_code(source) and (Path(source).is_file() or kind_of(source) in _TABLES)
+    is_file = _is_file(source)
     chain = _from_file(options) if is_file else _from_environment(options)
     if is_file and is_numpy(source) and "recursion/a" in (arrays := stored_arrays(source)):
         recursion = Recursion.from_arrays(*(np.asarray(arrays[f"recursion/{n}"]) for n in "ab"))

@@ -31,10 +31,31 @@ class Efficiency:
     """(states, actions): the target's expected discounted number of each."""
     frequencies: Floats
     """(states, actions): the share of a long log's rows."""
-    variance: float
-    """n times the least variance; infinite if the target does what the log never has."""
-    untried: float
-    """The discounted chance that the target comes to such an action."""
+    start: Floats
+    gamma: float
+    episode_length: float
+    """The rows that a log takes to show one start; 0 where the start law is known."""
+    variance_by_pair: Floats
+    """(states, actions): each one's term of the variance."""
+    first_untried: Floats
+    """(states, actions): the discounted chance that it is the first that the log never has."""
+
+    @property
+    def untried(self) -> float:
+        return float(self.first_untried.sum())
+
+    @property
+    def variance(self) -> float:
+        """n times the least variance; infinite if the target does what the log never has."""
+        if self.untried:
+            return np.inf
+        return float(self.variance_by_pair.sum()) + _of_starts(self, np.nan_to_num(self.values))
+
+
+def _of_starts(bound: Efficiency, values: Floats) -> float:
+    deviations = values - bound.start @ values
+    spread = bound.start @ np.where(np.abs(deviations) > 1e-12 * np.abs(values), deviations, 0) ** 2
+    return float(bound.episode_length * spread)
 
 
 def efficiency(
@@ -80,17 +101,40 @@ def efficiency(
         return solved
 
     occupancy = solve(moves(going), start, True).clip(0)[:, None] * target
-    values = solve(moves(going), np.bincount(dynamics.state, chance * dynamics.reward, size), False)
+    paid = np.bincount(dynamics.state, chance * dynamics.reward, size).astype(np.float64)
+    values = solve(moves(going), paid, False)
     outcome = dynamics.reward + gamma * going * values[dynamics.next_state * going]
     q = np.bincount(pair, dynamics.probability * outcome, target.size)
     noise = np.bincount(pair, dynamics.probability * (outcome - q[pair]) ** 2, target.size)
     noise[noise < 1e-24 * q**2] = 0
     logged, value = frequencies > 0, float(start @ values)
     before_untried = solve(moves(logged.ravel()[pair]), start, True).clip(0)
-    untried = float(before_untried @ (target * ~logged).sum(axis=1))
-    variance = (occupancy[logged] ** 2 / frequencies[logged]) @ noise[logged.ravel()]
-    variance += episode_length * (start @ (values - value) ** 2)
+    by_pair = noise.reshape(size, width) * occupancy**2 / np.where(logged, frequencies, np.inf)
     values[np.setdiff1d(np.arange(size), reached)] = np.nan
+    first_untried = before_untried[:, None] * target * ~logged
+    first_untried[first_untried < 1e-14] = 0
     return Efficiency(
-        value, values, occupancy, frequencies, np.inf if untried else float(variance), untried
+        value, values, occupancy, frequencies, start, gamma, episode_length, by_pair, first_untried
     )
+
+
+def difference_variance(dynamics: Transitions, target: Efficiency, logging: Efficiency) -> float:
+    """n times the least variance of the target's value less the logging policy's.
+
+    The logging policy is known only from the log, so its influence holds the luck of its actions
+    too: it is d(s)/μ(s)·(r + γV(s′) − V(s)).
+    """
+    if target.untried or logging.untried:
+        return np.inf
+    rows = dynamics[target.frequencies[dynamics.state, dynamics.action] > 0]
+    pair, going = (rows.state, rows.action), ~rows.terminated
+    values, own = np.nan_to_num(target.values), np.nan_to_num(logging.values)
+    outcome, own_outcome = (
+        rows.reward + target.gamma * going * each[rows.next_state * going] for each in (values, own)
+    )
+    q = np.zeros(target.frequencies.shape)
+    np.add.at(q, pair, rows.probability * outcome)
+    influence = target.occupancy[pair] * (outcome - q[pair])
+    influence -= logging.occupancy[pair] * (own_outcome - own[rows.state])
+    variance = rows.probability @ (influence**2 / target.frequencies[pair])
+    return float(variance) + _of_starts(target, values - own)

@@ -67,6 +67,16 @@ class Options:
             isinstance(features, str) and features.lower() == defaults.FEATURES
         )
 
+    def require_range(self, log: Log) -> None:
+        low, high = self.reward_range or (-np.inf, np.inf)
+        least, greatest = log.reward.min(), log.reward.max()
+        slack = 1e-6 * max(abs(low), abs(high))  # a bound such as 0.1 is not a float32
+        if least < low - slack or greatest > high + slack:
+            raise RlcltError(
+                f"The rewards in {log.source} run from {least:g} to {greatest:g}, outside the "
+                f"reward range from {low:g} to {high:g}. Give a range that holds every reward."
+            )
+
 
 class LogValues:
     """`at` lists the observations to report: by default every state, or the first few starts."""
@@ -74,7 +84,7 @@ class LogValues:
     def __init__(self, log: Log, options: Options, at: Any = None) -> None:
         self.log = log = log.without_terminals() if log.has_states else log
         self.options, self.feature_name = options, defaults.FEATURES
-        self._require_range()
+        options.require_range(log)
         self._features: Matrix | None = None
         if not log.has_states and (at is not None or not options.tabular):
             raise RlcltError(
@@ -93,16 +103,6 @@ class LogValues:
         if not options.tabular:
             others = self.observations[self._places < 0]
             self._features, self.feature_name = log_features(log, options.features, others)
-
-    def _require_range(self) -> None:
-        low, high = self.options.reward_range or (-np.inf, np.inf)
-        least, greatest = self.log.reward.min(), self.log.reward.max()
-        slack = 1e-6 * max(abs(low), abs(high))  # a bound such as 0.1 is not a float32
-        if least < low - slack or greatest > high + slack:
-            raise RlcltError(
-                f"The rewards in {self.log.source} run from {least:g} to {greatest:g}, outside the "
-                f"reward range from {low:g} to {high:g}. Give a range that holds every reward."
-            )
 
     def _default_states(self) -> Array:
         log = self.log

@@ -8,6 +8,11 @@ from rlclt.reports.result import Result
 from rlclt.studies.common import untyped
 from rlclt.studies.forecast.result import ForecastResult
 from rlclt.studies.inspection.result import InspectResult
+from rlclt.studies.logs.off_policy.results import (
+    EfficiencyResult,
+    TargetCoverageResult,
+    TargetResult,
+)
 from rlclt.studies.logs.results import CoverageResult, EstimateResult
 from rlclt.studies.paper.clt_results import CltResult
 from rlclt.studies.run.result import RunResult
@@ -16,6 +21,9 @@ from rlclt.studies.sweep.result import SweepResult
 RESULTS: tuple[type[Result], ...] = (
     EstimateResult,
     CoverageResult,
+    TargetResult,
+    TargetCoverageResult,
+    EfficiencyResult,
     InspectResult,
     RunResult,
     SweepResult,

@@ -14,6 +14,7 @@ from rlclt.hooks import defaults
 _TERMS = re.compile(r",(?![^(\[]*[)\]])")
 _PASSED_ON = (
     "gamma",
+    "target",
     "features",
     "method",
     "horizon",
@@ -34,6 +35,23 @@ _PASSED_ON = (
     "--name",
     multiple=True,
     help="What to call a log's policy. Give one for each log. [default: the file's name]",
+)
+@click.option(
+    "--target",
+    metavar="SPEC|FILE",
+    help="Evaluate this other policy from the log: a table, or file.py:name.",
+)
+@click.option(
+    "--estimator",
+    multiple=True,
+    metavar="SPEC",
+    help=f"For a target. Repeatable; the first gives the answer. [default: {defaults.ESTIMATOR}]",
+)
+@click.option(
+    "--start",
+    multiple=True,
+    metavar="STATE",
+    help="For a target, a first state in place of the log's own. Repeatable.",
 )
 @click.option("--horizon", type=Count(), metavar="H", help="Count only H steps of each return.")
 @click.option(
@@ -92,6 +110,8 @@ def command(options: Options) -> "rlclt.Result":
         **flags.given(options, *_PASSED_ON),
         versus=list(options["versus"]) or None,
         names=options["name"] or None,
+        estimators=options["estimator"] or None,
+        starts=options["start"] or None,
         at=options["at"] or None,
         functionals=functionals,
         columns=column_choices(options["column"]),

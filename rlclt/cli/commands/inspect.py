@@ -7,23 +7,35 @@ import click
 import rlclt
 from rlclt.cli import options as flags
 from rlclt.cli.jobs import Options, reported
+from rlclt.hooks import defaults
 
 
 @click.command("inspect")
 @flags.together(flags.source, flags.problem, flags.start, flags.seed)
+@click.option(
+    "--precision", type=float, metavar="HALF-WIDTH", help="With --target: what a log should reach."
+)
 @click.option("--save-chain", metavar="FILE.npz", help="Save the chain, to use as a SOURCE later.")
 @flags.output
 @reported
 def command(options: Options) -> "rlclt.Result":
-    """Show the values, the start value, the assumptions, θ* and Γ."""
+    """Show the values, the start value, the assumptions, θ* and Γ.
+
+    With --target and no --algorithm, it says how long a log of --policy must be to tell that
+    policy's value.
+    """
     from rlclt.base.files import require_new
     from rlclt.cli.sources import names_state, problem_of
     from rlclt.cli.values import parsed
 
     if file := options["save_chain"]:
         require_new(Path(file), options["overwrite"])
+    asked = flags.given(options, "precision")
+    if options["algorithm"] == defaults.ALGORITHM:
+        asked |= flags.given(options, "target")
+        options["target"] = None
     problem = problem_of(options)
     if file:
         problem.chain.save(file, options["overwrite"])
     start = options["start"]
-    return rlclt.inspect(problem, start if names_state(start) else parsed(start))
+    return rlclt.inspect(problem, start if names_state(start) else parsed(start), **asked)

@@ -14,6 +14,7 @@ from rlclt.logs.off_policy.model_checks import Check
 
 # Two right answers are this many times their intervals' reach apart once in 10,000 logs.
 _DISAGREEMENT = 2.0
+_MOST_GUESSED = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,12 @@ class Assessment:
     """The target's start value less the logging policy's."""
     dissenter: str | None
     """An estimator whose answer the chosen one's cannot be squared with."""
+    doubt_of_model: str
+    """Why the model's values of states are withheld too; empty if they are not."""
+
+    @property
+    def finding(self) -> Finding:
+        return self.findings[self.chosen]
 
     @property
     def sign(self) -> int:
@@ -42,7 +49,15 @@ def assess(evaluation: Evaluation, estimators: Mapping[str, Plugin], chosen: str
     found = findings[chosen]
     start, status = found.estimate, Status.ESTIMATED
     dissenter = next((n for n, f in findings.items() if _far_apart(start, f.estimate)), None)
-    if start.reason == Lack.MODEL_FAILS:
+    doubts = {
+        Reason.HEAVY_TAILS: evaluation.timeline.heavy_tailed,
+        Lack.MODEL_FAILS: evaluation.checks.failed,
+        Lack.ESTIMATORS_DISAGREE: dissenter,
+    }
+    doubt = next((str(reason) for reason, holds in doubts.items() if holds), "")
+    if start.reason == Reason.HEAVY_TAILS:
+        status = Status.HEAVY_TAILED
+    elif start.reason == Lack.MODEL_FAILS:
         drifts = evaluation.checks.failed[0] == Check.DRIFT
         status = Status.DRIFTING if drifts else Status.MISSPECIFIED
     elif dissenter:
@@ -63,7 +78,7 @@ def assess(evaluation: Evaluation, estimators: Mapping[str, Plugin], chosen: str
             difference = Estimate.withheld(start.reason or own.reason, start.value - own.value)
     if status != Status.ESTIMATED and _is_guess(found, status):
         start, difference = _without_value(start), _without_value(difference)
-    return Assessment(status, chosen, findings, start, own, difference, dissenter)
+    return Assessment(status, chosen, findings, start, own, difference, dissenter, doubt)
 
 
 def _far_apart(first: Estimate, second: Estimate) -> bool:
@@ -79,9 +94,12 @@ def _within(estimate: Estimate, low: float, high: float) -> Estimate:
 
 def _is_guess(found: Finding, status: Status) -> bool:
     """Whether the point estimate is no more than a plausible number."""
-    if status in (Status.MISSPECIFIED, Status.DRIFTING) or found.linearised is None:
-        return True
-    return bool(status == Status.UNSUPPORTED and found.unknown > 0.05)
+    if status == Status.UNSUPPORTED:
+        return found.unknown > _MOST_GUESSED
+    # Weights that are too few to give an interval can put the estimate anywhere.
+    return (
+        status in (Status.MISSPECIFIED, Status.DRIFTING) or found.estimate.reason == Lack.EFFECTIVE
+    )
 
 
 def _without_value(estimate: Estimate) -> Estimate:

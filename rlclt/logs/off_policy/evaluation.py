@@ -11,11 +11,11 @@ from rlclt.base.errors import RlcltError
 from rlclt.base.normal import Z, student
 from rlclt.base.types import Bools, Floats, Ints, Matrix
 from rlclt.hooks.plugin import Plugin
-from rlclt.logs.estimates import Estimate, Intervals, Reason, first_reasons
+from rlclt.logs.estimates import Estimate, Reason
 from rlclt.logs.log import Ending
 from rlclt.logs.off_policy.linear import FeatureModel
 from rlclt.logs.off_policy.model_checks import Checks, check_model
-from rlclt.logs.off_policy.models import FEWEST_VISITS, Answer, Model, Query
+from rlclt.logs.off_policy.models import Answer, Model, Query
 from rlclt.logs.off_policy.sums import Linearised
 from rlclt.logs.off_policy.tabular import TabularModel
 from rlclt.logs.off_policy.targets import Target, logging_policy
@@ -37,6 +37,8 @@ class Lack(StrEnum):
     UNBOUNDED = "nothing bounds it at γ = 1"
     ESTIMATORS_DISAGREE = "the estimators disagree"
     MANY_STATES = "too many states"
+    OTHER_STARTS = "the log's episodes have other starts"
+    NOT_ESTIMATED = "not estimated for a target"
 
 
 class _Unavailable(RlcltError):
@@ -73,6 +75,10 @@ class Evaluation:
         self.timeline, self.log, self.target = timeline, timeline.log, target
         self._features, self._starts = features, starts
 
+    @property
+    def tabular(self) -> bool:
+        return self._features is None
+
     def _fit(self, policy: Target, used: Bools | None = None) -> Model:
         if not self.log.has_states:
             raise _Unavailable(Reason.NO_MODEL)
@@ -85,8 +91,8 @@ class Evaluation:
         return self._fit(self.target)
 
     @functools.cached_property
-    def _logging_model(self) -> Model:
-        return self._fit(logging_policy(self.log, self.target, self._features is None))
+    def logging_model(self) -> Model:
+        return self._fit(logging_policy(self.log, self.target, self.tabular))
 
     @functools.cached_property
     def _start_query(self) -> Query:
@@ -106,7 +112,7 @@ class Evaluation:
         scale = self.target.ratios(self.log) if self.target.by_ratios else np.ones(len(self.log))
         action = self.target.taken * self.target.discrete
         weights, approximate = self.answer.weights, self._features is not None
-        return check_model(self.model, self._logging_model, weights, action, scale, approximate)
+        return check_model(self.model, self.logging_model, weights, action, scale, approximate)
 
     def linearised(self, answer: Answer, start_values: Floats | None = None) -> Linearised:
         """`start_values` are those of the log's starts, whose mean has an error of its own."""
@@ -124,7 +130,7 @@ class Evaluation:
                 )
         by_unit = line.by_unit(influence)
         # Residuals cancel within a unit that has most of a pair's visits, but not between rows.
-        missed = Z * np.sqrt(max(influence @ influence - by_unit @ by_unit, 0))
+        missed = Z * np.sqrt(max(float(influence @ influence - by_unit @ by_unit), 0.0))
         return Linearised(answer.value, by_unit, np.hypot(allowance, missed), answer.bound)
 
     def _start_of(self, model: Model, answer: Answer) -> Linearised:
@@ -143,7 +149,9 @@ class Evaluation:
         if self.target.chance is None or self.log.action_prob is None:
             raise _Unavailable(Lack.PROBABILITIES)
         weights = Weights(self.timeline, self.target.ratios(self.log))
-        if self._starts is not None or not weights.counted.any():
+        if self._starts is not None:
+            raise _Unavailable(Lack.OTHER_STARTS)
+        if not weights.counted.any():
             raise _Unavailable(Reason.NO_STARTS)
         if not self.timeline.episodic:
             raise _Unavailable(Reason.FEW_EPISODES)
@@ -170,7 +178,7 @@ class Evaluation:
 
     def _model_finding(self, found: Linearised) -> Finding:
         effective = effective_count(self.timeline.by_unit(np.abs(self.answer.weights)))
-        reasons = {
+        reasons: dict[str, bool] = {
             Lack.MODEL_FAILS: bool(self.checks.failed),
             # A table's allowance covers its rare pairs. Features have no counts to base one on.
             Lack.EFFECTIVE: self._features is not None
@@ -193,10 +201,15 @@ class Evaluation:
         estimate = self.interval(widened, {Lack.EFFECTIVE: weights.thinned > 0.25})
         return Finding(estimate, widened, True, weights.effective_episodes, unknown)
 
-    def interval(self, found: Linearised, reasons: dict[Lack, bool] | None = None) -> Estimate:
-        estimate, size = found.interval(self.timeline.value_range()), np.abs(self.log.reward).max()
-        every: dict[str, bool] = {
+    def interval(
+        self, found: Linearised, reasons: dict[str, bool] | None = None, is_a_value: bool = True
+    ) -> Estimate:
+        """The interval of one value is kept within the values that are possible."""
+        estimate = found.interval(self.timeline.value_range() if is_a_value else None)
+        size = np.abs(self.log.reward).max()
+        every: dict[str, object] = {
             Reason.SHORT_LOG: len(self.log) < FEWEST_ROWS,
+            Reason.HEAVY_TAILS: self.timeline.heavy_tailed,
             **(reasons or {}),
             Reason.NO_REWARD: size == 0 and self.timeline.reward_range is None,
             Lack.UNBOUNDED: not abs(found.value) <= ENDLESS * size
@@ -226,9 +239,7 @@ class Evaluation:
         if not self._has_returns:
             if not log.has_states or (self._starts is None and not len(line.starts)):
                 return None
-            return self._start_of(
-                self._logging_model, self._logging_model.answer(self._start_query)
-            )
+            return self._start_of(self.logging_model, self.logging_model.answer(self._start_query))
         modelled = log.has_states and not self.checks.failed
         counted = log.real_starts.copy()
         counted[-1] &= modelled or log.endings[-1] != Ending.CUT_SHORT
@@ -247,8 +258,8 @@ class Evaluation:
         row = log.firsts[cut] + kept[cut]
         inside = kept[cut] < line.lengths[cut]
         last = np.where(inside, log.state[row * inside], log.next_state[row - 1])
-        returns[cut] += line.gamma ** kept[cut] * self._logging_model.values(last, kept[cut])
-        tail = self.linearised(self._logging_model.answer(Query(last, share, kept[cut])))
+        returns[cut] += line.gamma ** kept[cut] * self.logging_model.values(last, kept[cut])
+        tail = self.linearised(self.logging_model.answer(Query(last, share, kept[cut])))
         mean = mean_of(returns, counted)
         allowance = np.hypot(mean.allowance, tail.allowance)
         return Linearised(mean.value, mean.influence + tail.influence, allowance, tail.bound)
@@ -274,34 +285,6 @@ class Evaluation:
         blind = line.blind[log.lasts] & (line.left(line.lengths) > 0)
         limit = line.lengths[blind & (log.endings == Ending.TRUNCATED)].min(initial=len(log) + 1)
         return np.asarray(np.minimum(line.lengths - blind, limit - 1))
-
-    def by_state(self, states: Ints) -> Intervals:
-        """The model's value of each state, at the start of an episode."""
-        value, visits = (
-            self.model.values(states),
-            np.bincount(self.log.state, minlength=len(self.log.labels))[states],
-        )
-        first = np.argsort(-visits, kind="stable")[: self.model.most_states]
-        reach = np.full((len(states), 2), np.nan)
-        reach[first] = self.model.reaches(states[first])
-        size, tabular = np.abs(self.log.reward).max(), self._features is None
-        reasons = {
-            Reason.NEVER_LEFT: tabular & (visits == 0),
-            Reason.FEW_VISITS: tabular & (visits < FEWEST_VISITS),
-            Reason.SHORT_LOG: len(self.log) < FEWEST_ROWS,
-            Lack.MODEL_FAILS: bool(self.checks.failed),
-            Lack.MANY_STATES: np.isnan(reach[:, 0]),
-            Reason.NO_REWARD: size == 0,
-            Lack.UNBOUNDED: np.abs(value) + reach.max(axis=1) > ENDLESS * size,
-            Reason.NO_VARIATION: reach.sum(axis=1) == 0,
-        }
-        worst, best = self.timeline.value_range()
-        room = np.column_stack([value - worst, best - value])
-        reach = np.where(room.min(axis=1, keepdims=True) >= 0, np.minimum(reach, room), reach)
-        value = np.where(
-            reasons[Reason.NEVER_LEFT] | (np.abs(value) > ENDLESS * size), np.nan, value
-        )
-        return Intervals.reaching(value, *reach.T, first_reasons(reasons, len(states)))  # type: ignore[arg-type,call-arg]
 
 
 def mean_of(values: Floats, counted: Bools) -> Linearised:

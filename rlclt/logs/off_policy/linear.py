@@ -169,7 +169,8 @@ class FeatureModel(Model):
             weight = self._on_rows(parameters) * self._weights
             influence += weight * self._errors_at(layer)
             weights += weight
-        arriving = np.bincount(query.state, np.abs(query.weight), len(self._region))
+        arriving = np.zeros(len(self._region))
+        np.add.at(arriving, query.state, np.abs(query.weight))
         onward = self.timeline.gamma * np.abs(weights) * self._going
         arriving += np.bincount(self._following, onward, len(arriving))
         mass = np.abs(query.weight).sum()

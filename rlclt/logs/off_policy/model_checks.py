@@ -45,9 +45,9 @@ class Checks:
 
     @property
     def failed(self) -> list[Check]:
-        """The clearest failure first."""
+        """The clearest first, but ill-fitting features lead, since they fail other tests too."""
         failed = [check for check, p in self.p_values.items() if p < FALSE_ALARMS]
-        return sorted(failed, key=self.p_values.__getitem__)
+        return sorted(failed, key=lambda check: (check is not Check.FEATURES, self.p_values[check]))
 
 
 class _Errors:
@@ -88,7 +88,7 @@ class _Errors:
     def within_strata(self, levels: Ints) -> list[float]:
         """Whether the errors of one state and action differ between levels."""
         group = pd.factorize(self.stratum * (int(levels.max()) + 1) + levels[self.rows])[0]
-        freedom = 1 - np.bincount(group, 1 / self._sizes[self.stratum])
+        freedom = 1 - np.bincount(group, 1 / self._sizes[self.stratum]).astype(np.float64)
         return _p_values(self._scores(group, self.centred(self.errors), 1.0), freedom)
 
 

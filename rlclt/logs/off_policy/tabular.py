@@ -17,7 +17,7 @@ from scipy.sparse.linalg import gmres, splu
 from rlclt.base import limits
 from rlclt.base.normal import Z
 from rlclt.base.sparse import one_hot
-from rlclt.base.types import Bools, Floats, Ints, Sparse
+from rlclt.base.types import Array, Bools, Floats, Ints, Sparse
 from rlclt.logs.off_policy.models import FEWEST_VISITS, Answer, Gap, Model, Query
 from rlclt.logs.off_policy.targets import Target
 from rlclt.logs.off_policy.timeline import ENDLESS, Timeline
@@ -246,7 +246,7 @@ class TabularModel(Model):
 
     def answer(self, query: Query) -> Answer:
         steps = query.step if self.timeline.layers else np.zeros_like(query.step)
-        entering = {
+        entering: dict[int, Array] = {
             step: np.bincount(query.state[at], query.weight[at], self._size + 1)[:, None]
             for step, at in pd.Series(steps).groupby(steps).indices.items()
         }

@@ -167,4 +167,5 @@ def _of_points(ask: Ask, name: str, log: Log, rng: np.random.Generator) -> Targe
 def _some_of_each(points: Floats, state: Ints, calls: Ints) -> Floats:
     """(states, draws, axes), repeating the draws of a state that has too few."""
     places = np.arange(min(calls.max(), _FEWEST_DRAWS)) % calls[:, None]
-    return points[np.argsort(state, kind="stable")[(calls.cumsum() - calls)[:, None] + places]]
+    firsts = calls.cumsum() - calls
+    return np.asarray(points[np.argsort(state, kind="stable")[firsts[:, None] + places]])

@@ -19,11 +19,17 @@ from rlclt.base.files import is_numpy
 from rlclt.base.types import Array, Floats
 from rlclt.chains import graph
 from rlclt.chains.transitions import Transitions
-from rlclt.hooks.specs import Spec, names_file
+from rlclt.hooks.specs import Spec, names_code, names_file
 from rlclt.logs.log import Log
 from rlclt.logs.off_policy.targets import Target, logged_actions, require_room
 from rlclt.sources.files.state_tables import policy_in_file
-from rlclt.sources.policies.policy_tables import Context, EpsilonGreedy, Softmax, policy_table
+from rlclt.sources.policies.policy_tables import (
+    Context,
+    EpsilonGreedy,
+    Softmax,
+    is_uniform,
+    policy_table,
+)
 from rlclt.tables.cells import label_array, label_of
 from rlclt.tables.reading import read_table
 
@@ -49,26 +55,14 @@ def order_notices(actions: list[Any]) -> tuple[str, ...]:
     return (f"The target's numbers are taken to be for the actions {some_of(actions, 12)}.",)
 
 
-def table_target(
-    policy: Any, log: Log, gamma: float, dynamics: Callable[[Target], Transitions]
-) -> Target:
-    """`dynamics` is called only if the policy plans, with the log's actions in a stand-in."""
-    if log.continuous_actions or (log.continuous and str(policy).strip().lower() != "uniform"):
-        raise RlcltError(
-            "With continuous observations or actions, the target must be a function of the "
-            "observation or an agent (file.py:name on the command line)."
-        )
-    actions, content = logged_actions(log), _content(policy)
-    require_room(log, len(actions))
-    if content is None:
-        stand_in = Target.of_table("", np.zeros((len(log.labels), len(actions))), log, actions)
-        labels = np.arange(len(log.labels))
-        read = policy_table(
-            policy, Context(labels, np.arange(len(actions)), lambda: dynamics(stand_in), gamma)
-        )
-        notice = f"The target chooses among the log's {len(actions)} actions: {some_of(actions)}."
-        target = Target.of_table(read.name, read.probabilities, log, actions)
-        return dataclasses.replace(target, notices=(notice,))
+def plans(policy: Any) -> bool:
+    """Whether a policy is worked out from the dynamics, as `optimal` is."""
+    return _content(policy) is None and not is_uniform(policy)
+
+
+def table_target(policy: Any, log: Log, gamma: float) -> Target:
+    """A policy that brings its own table, in memory or in a file."""
+    content = _content(policy)
     failures = []
     for reading in _readings(content, log):
         try:
@@ -82,7 +76,7 @@ def _content(policy: Any) -> Any:
     """The table or file behind a policy, or None if it has none."""
     if isinstance(policy, EpsilonGreedy | Softmax):
         return policy.q
-    if isinstance(policy, str) and not names_file(policy):
+    if isinstance(policy, str) and not (names_file(policy) or names_code(policy)):
         return Spec.parse(policy).options.get("q")
     return policy
 
@@ -151,7 +145,7 @@ def _with_table(policy: Any, table: Mapping[Any, Any]) -> Any:
     if isinstance(policy, str) and not names_file(policy):
         spec = Spec.parse(policy)
         rule = {"epsilon-greedy": EpsilonGreedy, "softmax": Softmax}.get(spec.name.lower())
-        return policy if rule is None else dataclasses.replace(spec.build(rule), q=table)
+        return policy if rule is None else _with_table(spec.build(rule), table)
     return table
 
 

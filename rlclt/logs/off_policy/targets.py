@@ -63,10 +63,6 @@ class Target:
         names = self.actions or []
         return names[index] if index < len(names) else "another"
 
-    def on_rows(self, rows: Ints) -> "Target":
-        chance = None if self.chance is None else self.chance[rows]
-        return dataclasses.replace(self, taken=self.taken[rows], chance=chance)
-
 
 def logged_actions(log: Log) -> list[Any]:
     assert log.action_labels is not None
@@ -147,6 +143,6 @@ def logging_policy(log: Log, target: Target, tabular: bool) -> Target:
     drawn = None
     if target.points is not None:
         last_action = np.zeros(size, dtype=np.int64)
-        last_action[log.state] = log.action
+        last_action[log.state] = target.taken
         drawn = np.asarray(log.action_labels)[last_action[source], None]
     return dataclasses.replace(target, expected=expected[source], points=drawn, draws=None)

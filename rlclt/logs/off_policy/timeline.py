@@ -7,8 +7,9 @@ import numpy as np
 from scipy import spatial
 
 from rlclt.base.types import Bools, Floats, Ints
+from rlclt.logs import tails
 from rlclt.logs.log import Ending, Log
-from rlclt.logs.returns import RewardRange, clock_of, discounts, lengths_of
+from rlclt.logs.returns import RewardRange, clock_of, discounts, episode_returns, lengths_of
 from rlclt.tables.cells import NO_LABEL
 
 FEWEST_EPISODES = 20
@@ -162,6 +163,15 @@ class Timeline:
     def may_terminate(self) -> bool:
         """False only where the deadline is the one end that the log has."""
         return self.deadline is None or bool((self.log.terminated & ~self.final).any())
+
+    @functools.cached_property
+    def pareto_k(self) -> float:
+        returns = episode_returns(self.log, self.discount)
+        return tails.tail_shape(self.log.reward, returns, self.discount)
+
+    @property
+    def heavy_tailed(self) -> bool:
+        return self.pareto_k > tails.HEAVY
 
     @functools.cached_property
     def _rewards(self) -> RewardRange:

@@ -44,7 +44,9 @@ class Weights:
         """The product of an episode's ratios up to each row; 0 in episodes that do not count."""
         possible = self.ratios > 0
         logarithms = self._running(np.log(np.where(possible, self.ratios, 1)))
-        alive = (self._running(1.0 * ~possible) == 0) & self.counted[self.timeline.episode]
+        alive = (self._running(np.where(possible, 0.0, 1.0)) == 0) & self.counted[
+            self.timeline.episode
+        ]
         return np.where(alive, np.exp(logarithms.clip(-300, _LARGEST_LOGARITHM)), 0)
 
     @functools.cached_property

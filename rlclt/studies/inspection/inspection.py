@@ -1,6 +1,7 @@
 """The chain, its values, the assumptions, θ* and Γ, with no simulation."""
 
 import dataclasses
+from typing import overload
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from rlclt.exact.asymptotics import Limit, limit
 from rlclt.problems.choices import StartLike
 from rlclt.problems.problem import Problem
 from rlclt.reports.document import Table, Verdict
+from rlclt.sources.policies.forms import PolicyLike
 from rlclt.studies.common.description import (
     MOST_ROWS,
     Description,
@@ -24,11 +26,29 @@ from rlclt.studies.common.reruns import experiment_of
 from rlclt.studies.control.inspecting import with_control
 from rlclt.studies.inspection.loops import facts_without_limit, loops_of
 from rlclt.studies.inspection.result import ExactValues, InspectResult, Loops
+from rlclt.studies.logs.off_policy.efficiency_study import efficiency_result
+from rlclt.studies.logs.off_policy.results import EfficiencyResult
 
 _MOST_SHOWN_APART = 30
 
 
-def inspect(problem: Problem, start: StartLike | None = None) -> InspectResult:
+@overload
+def inspect(problem: Problem, start: StartLike | None = None) -> InspectResult: ...
+@overload
+def inspect(
+    problem: Problem,
+    start: StartLike | None = None,
+    *,
+    target: PolicyLike,
+    precision: float | None = None,
+) -> EfficiencyResult: ...
+def inspect(
+    problem: Problem,
+    start: StartLike | None = None,
+    *,
+    target: PolicyLike | None = None,
+    precision: float | None = None,
+) -> InspectResult | EfficiencyResult:
     """A problem's values, its start value and its Gaussian limit, exactly.
 
     The limit is that of Srikant's Theorem 4. Where the policy can loop for ever, or several
@@ -38,6 +58,9 @@ def inspect(problem: Problem, start: StartLike | None = None) -> InspectResult:
         problem: The chain, the discount, the features and the algorithm.
         start: What the start value is of: a state, a distribution over the states, or
             "stationary". By default, the chain's own start.
+        target: Another policy. The result is then its exact value, the least variance that an
+            estimate from the chain's logs can have, and so how long a log must be.
+        precision: For a target, the half-width that the log should reach.
 
     Returns:
         The result, which can be printed, plotted and saved.
@@ -52,6 +75,10 @@ def inspect(problem: Problem, start: StartLike | None = None) -> InspectResult:
     model = problem.chain.model
     chosen = None if start is None else _start_distribution(problem, start)
     options = {} if start is None else {"start": start}
+    if target is not None:
+        return efficiency_result(problem, target, chosen, precision, options)
+    if precision is not None:
+        raise RlcltError("precision is for a target's value. Give a target, or leave it out.")
     arrays, experiment, notices = experiment_of("inspect", problem, options)
     values = exact_values(problem) if reads_out_states(problem) else None
     exact = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -20,11 +21,13 @@ from rlclt.montecarlo.executors import Workers
 from rlclt.problems.choices import CheckpointsLike, Executor, IntervalLike, StartLike
 from rlclt.problems.plan import as_checkpoints, start_distribution
 from rlclt.problems.problem import Problem
+from rlclt.sources.policies.forms import PolicyLike
 from rlclt.studies.common.description import notices_of
 from rlclt.studies.common.reruns import experiment_of
 from rlclt.studies.logs.coverage_report import START, table_of, verdict_of
 from rlclt.studies.logs.coverage_scores import score_of, standing_of
 from rlclt.studies.logs.coverage_trials import Tally, Trial, Truth
+from rlclt.studies.logs.off_policy.coverage_study import target_coverage
 from rlclt.studies.logs.results import CoverageResult, Score
 
 LENGTHS = (2_000, 10_000, 50_000)
@@ -42,6 +45,7 @@ def coverage(
     *,
     methods: IntervalLike | Sequence[IntervalLike] | None = None,
     start: StartLike | None = None,
+    target: PolicyLike | None = None,
     threads: int | None = None,
     executor: Executor | None = None,
 ) -> CoverageResult:
@@ -56,6 +60,8 @@ def coverage(
         seed: Fixes the logs, whatever the number of workers.
         methods: The kinds of interval; by default every built-in one. The first sets the status.
         start: Where each log begins: a state, a distribution or "stationary".
+        target: A policy to evaluate from the logs, as `target_coverage` does. `methods` are then
+            estimators.
         threads: How many processes to use; by default one for each core.
         executor: A `concurrent.futures` executor or a Dask client, to use in their place.
 
@@ -68,6 +74,11 @@ def coverage(
         >>> coverage(problem, [2000], 20, methods="sandwich").methods["sandwich"].given
         array([1.])
     """
+    if target is not None:
+        if start is not None:
+            raise RlcltError("Logs with a target begin where episodes do. Leave out the start.")
+        shared: dict[str, Any] = {"estimators": methods, "threads": threads, "executor": executor}
+        return target_coverage(problem, target, checkpoints, replicates, seed, **shared)
     found, lengths = limit(problem), as_checkpoints(checkpoints)
     if problem.gamma is None or problem.settings["algorithm"] != defaults.ALGORITHM:
         raise RlcltError("Intervals from a log are for on-policy TD(0). Leave out the algorithm.")

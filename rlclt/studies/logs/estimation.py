@@ -15,17 +15,21 @@ from rlclt.hooks import defaults
 from rlclt.hooks.plugin import Plugin
 from rlclt.logs.labels import as_entries
 from rlclt.logs.log import Log
+from rlclt.logs.off_policy.choosing import COLUMN
+from rlclt.logs.off_policy.values import EstimatorsLike, Request, TargetValues
 from rlclt.logs.reading.episodes import read_log
 from rlclt.logs.values import LogValues, Options, places_in
 from rlclt.problems.choices import FeaturesLike, IntervalLike
 from rlclt.problems.steps.resolving import ScheduleLike, request_of
 from rlclt.reports.storage import ARRAYS
 from rlclt.sources.files import saving
+from rlclt.sources.policies.forms import PolicyLike
 from rlclt.studies.common.reruns import absolute, plugin_files
 from rlclt.studies.logs.comparing import Standings
 from rlclt.studies.logs.estimate_tables import tables_of
 from rlclt.studies.logs.estimate_verdict import notices_of, verdict_of
 from rlclt.studies.logs.named_logs import LogLike, Logs, named_logs
+from rlclt.studies.logs.off_policy.estimation import target_result
 from rlclt.studies.logs.results import AgainstReturns, Band, ByState, EstimateResult, Headline
 from rlclt.tables.cells import label_of
 from rlclt.tables.columns import ColumnChoices
@@ -42,6 +46,9 @@ def estimate(
     at: Sequence[object] | Array | None = None,
     functionals: Mapping[str, Weights] | None = None,
     versus: Logs | None = None,
+    target: PolicyLike | None = None,
+    estimators: EstimatorsLike | None = None,
+    starts: Sequence[object] | Array | None = None,
     names: Sequence[str] | None = None,
     horizon: int | None = None,
     precision: float | None = None,
@@ -64,6 +71,10 @@ def estimate(
         at: The observations to report; by default every state, or the first few starts.
         functionals: Weighted sums of the states' values, by name, each as weights by state.
         versus: Other policies' logs to compare with: one, a list, or a dict by name.
+        target: Another policy to evaluate from this log, in any form that `policy` takes. A log
+            with a `target_prob` column brings its own. docs/off-policy.md has the methods.
+        estimators: For a target, the one to answer with, or several with that one first.
+        starts: For a target, equally likely first states, in place of the log's own.
         names: What to call the policies, in order; by default their files' names.
         horizon: Count only this many steps of each return.
         precision: A half-width for the headline, for which `episodes_needed` is worked out.
@@ -74,7 +85,8 @@ def estimate(
         seed: For the bootstrap and the band.
 
     Returns:
-        The values. One that the log cannot give has NaN ends and a `reason`.
+        The values. One that the log cannot give has NaN ends and a `reason`. With a target it
+        is a `TargetResult`, whose `start` is the target's.
 
     Example:
         >>> import rlclt
@@ -96,7 +108,22 @@ def estimate(
     if precision is not None and not as_number(precision, "precision") > 0:
         raise RlcltError(f"precision is a half-width, so it must be above 0, not {precision}.")
     sources = named_logs(log, versus, names)
-    standings = Standings(_values_of(sources, options, at, columns), precision)
+    logs = {n: s if isinstance(s, Log) else read_log(s, columns) for n, s in sources.items()}
+    first = next(iter(logs.values()))
+    if target is None and len(logs) == 1 and first.target_prob is not None:
+        target = COLUMN
+    if target is not None:
+        if len(logs) > 1 or not (method is None and names is None):
+            raise RlcltError(
+                "A target is evaluated from one log, by an estimator. Leave out the other logs, "
+                "the names and the method."
+            )
+        wanted = TargetValues(first, options, Request(target, estimators, at, starts, precision))
+        weights = {name: _weights(wanted, name, each) for name, each in (functionals or {}).items()}
+        return target_result(wanted, weights, *_experiment(sources, wanted, weights, columns))
+    if not (estimators is None and starts is None):
+        raise RlcltError("Estimators and starts are for a target. Give one, or leave them out.")
+    standings = Standings(_values_of(logs, options, at), precision)
     found = next(iter(standings.logs.values()))
     weights = {name: _weights(found, name, each) for name, each in (functionals or {}).items()}
     sums = {name: found.sums(sparse.csr_array(row[None])).one() for name, row in weights.items()}
@@ -161,13 +188,10 @@ def _as_range(given: Any, gamma: float, horizon: int | None) -> tuple[float, flo
     return float(ends[0]), float(ends[1])
 
 
-def _values_of(
-    sources: Mapping[str, LogLike], options: Options, at: Any, columns: ColumnChoices | None
-) -> dict[str, LogValues]:
+def _values_of(read: Mapping[str, Log], options: Options, at: Any) -> dict[str, LogValues]:
     """The later logs report the first one's states, if they have states of its kind."""
     logs: dict[str, LogValues] = {}
-    for name, source in sources.items():
-        log = source if isinstance(source, Log) else read_log(source, columns)
+    for name, log in read.items():
         if first := next(iter(logs.values()), None):
             alike = log.has_states and log.continuous == first.log.continuous
             at = first.observations if alike and len(first.observations) else None
@@ -175,7 +199,7 @@ def _values_of(
     return logs
 
 
-def _weights(found: LogValues, name: str, given: Weights) -> Floats:
+def _weights(found: LogValues | TargetValues, name: str, given: Weights) -> Floats:
     """One weight for each reported state."""
     labels = as_entries(found.observations)
     if isinstance(given, Mapping):
@@ -212,7 +236,7 @@ def _frame(standings: Standings, found: LogValues) -> dict[str, Any]:
 
 def _experiment(
     sources: Mapping[str, LogLike],
-    found: LogValues,
+    found: LogValues | TargetValues,
     weights: Mapping[str, Floats],
     columns: ColumnChoices | None,
 ) -> tuple[dict[str, Array], dict[str, Any]]:

@@ -1,0 +1,108 @@
+"""From any form of policy to a target on a log."""
+
+import dataclasses
+
+import numpy as np
+
+from rlclt.base.errors import RlcltError
+from rlclt.chains.transitions import Transitions
+from rlclt.logs.log import Log
+from rlclt.logs.off_policy.target_agents import agent_target
+from rlclt.logs.off_policy.target_tables import plans, table_target
+from rlclt.logs.off_policy.targets import Target, from_column, logged_actions, require_room
+from rlclt.sources.policies import agents
+from rlclt.sources.policies.forms import PolicyLike
+from rlclt.sources.policies.policy_tables import Context, is_uniform, loaded, policy_table
+from rlclt.tables.cells import NO_LABEL
+
+COLUMN = "target_prob"
+"""As a target, this names the log's own column."""
+
+
+def target_on(log: Log, policy: PolicyLike, gamma: float, seed: int) -> tuple[Log, Target]:
+    """The rows to evaluate on, which are all of them unless the policy plans, and the target."""
+    if isinstance(policy, str) and policy == COLUMN:
+        if log.action is None and log.action_prob is None:
+            raise _no_actions(log)
+        return log, from_column(log)
+    if log.action is None:
+        raise _no_actions(log)
+    if not log.has_states:
+        raise RlcltError(
+            f"{log.source} has no observations to ask the target about. Add them or, for "
+            "importance sampling alone, the columns action_prob and target_prob."
+        )
+    chosen = loaded(policy)
+    if agents.is_agent(chosen):
+        name = agents.agent_name(chosen) if chosen is policy else str(policy)
+        return log, agent_target(chosen, name, log, seed)
+    if log.continuous_actions or (log.continuous and not is_uniform(chosen)):
+        raise RlcltError(
+            "With continuous observations or actions, the target must be a function of the "
+            "observation or an agent (file.py:name on the command line)."
+        )
+    if is_uniform(chosen):
+        return log, _uniform(log)
+    return (
+        _planned(log, chosen, gamma) if plans(chosen) else (log, table_target(chosen, log, gamma))
+    )
+
+
+def _no_actions(log: Log) -> RlcltError:
+    return RlcltError(
+        f"{log.source} has no actions, so it cannot say what another policy would earn. Add an "
+        "action column (--column action=NAME picks one), or record a log with `rlclt record`."
+    )
+
+
+def _uniform(log: Log) -> Target:
+    actions = logged_actions(log)
+    require_room(log, len(actions))
+    table = np.full((len(log.labels), len(actions)), 1 / len(actions))
+    notice = f"The target chooses among the {len(actions):,} actions that the log has."
+    return dataclasses.replace(Target.of_table("uniform", table, log, actions), notices=(notice,))
+
+
+def _planned(log: Log, policy: PolicyLike, gamma: float) -> tuple[Log, Target]:
+    """Plans on the later rows and evaluates on the others, since a plan flatters its own data."""
+    actions, half = logged_actions(log), len(log) // 2
+    require_room(log, len(actions))
+    near = log.firsts[np.abs(log.firsts - half) <= half // 2]
+    cut = max(int(near[np.abs(near - half).argmin()]) if len(near) else half, 1)
+    later = cut + np.flatnonzero((log.terminated | (log.next_state != NO_LABEL))[cut:])
+    assert log.action is not None
+    state, action = log.state[later], log.action[later]
+    pair = state.astype(np.int64) * len(actions) + action
+    dynamics = Transitions.of(
+        state,
+        log.next_state[later],
+        log.reward[later],
+        1 / np.bincount(pair)[pair],
+        log.terminated[later],
+        action,
+    )
+    context = Context(np.arange(len(log.labels)), np.arange(len(actions)), lambda: dynamics, gamma)
+    read, first = policy_table(policy, context), log_until(log, cut)
+    notice = (
+        f"A log has no exact model, so the target was planned on its last {len(log) - cut:,} rows "
+        f"and is evaluated on the first {cut:,}. It may not be the environment's own optimum: for "
+        "that, give its table."
+    )
+    target = Target.of_table(read.name, read.probabilities, first, actions)
+    return first, dataclasses.replace(target, notices=(notice,))
+
+
+def log_until(log: Log, rows: int) -> Log:
+    """The first rows of a log, with all of its labels."""
+    episodes = int(log.begins[:rows].sum())
+    by_row = ("state", "next_state", "reward", "terminated", "begins", "action", "action_prob")
+    columns = {n: getattr(log, n)[:rows] for n in by_row if getattr(log, n) is not None}
+    unfinished, midway = (
+        np.zeros(0, dtype=np.int64) if each is None else each[each < episodes]
+        for each in (log.unfinished, log.midway)
+    )
+    if rows < len(log) and not log.begins[rows]:
+        unfinished = np.union1d(unfinished, [episodes - 1])
+    return dataclasses.replace(
+        log, **columns, unfinished=unfinished, midway=midway, target_prob=None, seed=None
+    )

@@ -1,0 +1,1 @@
+"""Studies of a target policy: from a log, over many logs, and before any is collected."""
