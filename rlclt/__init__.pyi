@@ -93,7 +93,9 @@ from .studies.logs.results import CoverageResult as CoverageResult
 from .studies.logs.results import EstimateResult as EstimateResult
 from .studies.paper.chain_sums import chain_clt as chain_clt
 from .studies.paper.clt_results import CltResult as CltResult
+from .studies.paper.proof import ProofResult as ProofResult
 from .studies.paper.proof import decompose as decompose
+from .studies.paper.reproduction import ReproduceResult as ReproduceResult
 from .studies.paper.reproduction import reproduce as reproduce
 from .studies.paper.sampled_sums import general_clt as general_clt
 from .studies.paper.sampled_sums import martingale_clt as martingale_clt

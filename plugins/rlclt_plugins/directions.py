@@ -21,7 +21,7 @@ def leading_axes(scores: Floats, count: int) -> Floats:
 
 def worst_direction(points: Floats, law: Gaussian) -> Floats:
     """The best of the mean and the most mismatched axes, improved by gradient ascent."""
-    mismatch = np.abs(points.std(axis=0) - np.sqrt(np.diag(law.covariance)))
+    mismatch = np.abs(points.std(axis=0) - np.linalg.norm(law.root, axis=1))
     directions = np.vstack([leading_axes(mismatch, 8), points.mean(axis=0) + 1e-100])
     quantiles = normal_cells(len(points))[1]
     best, best_distance = directions[:1], -1.0

@@ -47,6 +47,13 @@ class DriftEvidence:
 def check_drift(chain: GeneralChain, seed: Seed = 0) -> DriftEvidence:
     """Take many single steps from visited states and from the chain's own `probes`.
 
+    Args:
+        chain: One with a Lyapunov function.
+        seed: For the steps.
+
+    Returns:
+        The λ and L of Srikant's equation (9) at those states, which is evidence and not proof.
+
     >>> import rlclt
     >>> check_drift(rlclt.queue()).supported
     True

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import linalg
 
 from rlclt.base.checks import as_floats
@@ -17,18 +18,26 @@ from rlclt.hooks.plugin import Plugin
 
 @dataclass(frozen=True, eq=False)
 class GeneralChain:
-    """States are arrays with one row for each replicate."""
+    """A Markov chain on any state space. States are arrays with one row for each replicate.
 
-    start: Callable[[int, np.random.Generator], Any]
-    step: Callable[[Any, np.random.Generator], Any]
-    reward: Callable[[Any], Any] = np.asarray
-    mean: Any = None
+    >>> walk = GeneralChain(lambda count, rng: np.zeros(count), lambda x, rng: x / 2 + 1)
+    >>> next(walk.rewards(2, np.random.default_rng(0))).shape
+    (2, 1)
+    """
+
+    start: Callable[[int, np.random.Generator], ArrayLike]
+    """From the number of replicates and a generator, to their first states."""
+    step: Callable[[Array, np.random.Generator], ArrayLike]
+    """From the states and a generator, to the next states."""
+    reward: Callable[[Array], ArrayLike] = np.asarray
+    """From the states to their rewards, which are numbers or vectors."""
+    mean: ArrayLike | None = None
     """The reward's stationary mean; it is estimated if not given."""
-    covariance: Any = None
+    covariance: ArrayLike | None = None
     """Σ∞; it is estimated if not given."""
-    lyapunov: Callable[[Any], Any] | None = None
+    lyapunov: Callable[[Array], ArrayLike] | None = None
     """A function of at least 1, for the drift condition."""
-    probes: Any = None
+    probes: ArrayLike | None = None
     """States, far out among them, at which to check the drift beside the visited ones."""
     name: str = "the chain"
 
@@ -58,10 +67,17 @@ class GeneralChain:
             yield self.call("reward", count, states).reshape(count, -1)
 
 
-def autoregression(matrix: Any = ((0.6, 0.3), (-0.2, 0.5)), noise: Any = None) -> GeneralChain:
-    """X' = F X + ξ from 0, with skewed (exponential) noise of covariance Q, by default I.
+def autoregression(
+    matrix: ArrayLike = ((0.6, 0.3), (-0.2, 0.5)), noise: ArrayLike | None = None
+) -> GeneralChain:
+    """X' = F X + ξ from 0, with skewed (exponential) noise ξ.
 
-    The reward is X, and Σ∞ = (I − F)⁻¹ Q (I − F)⁻ᵀ.
+    Args:
+        matrix: F, whose eigenvalues must be under 1 in size.
+        noise: The covariance Q of ξ, by default I.
+
+    Returns:
+        The chain whose reward is X, with Σ∞ = (I − F)⁻¹ Q (I − F)⁻ᵀ.
 
     >>> autoregression([[0.5]]).covariance
     array([[4.]])
@@ -88,10 +104,15 @@ def autoregression(matrix: Any = ((0.6, 0.3), (-0.2, 0.5)), noise: Any = None) -
 
 
 def queue(arrival: float = 0.2, service: float = 0.6) -> GeneralChain:
-    """An empty queue that grows by one with chance `arrival`, or shrinks with chance `service`.
+    """A queue that starts empty, and whose reward is its length.
 
-    The reward is its length. With ρ = arrival/service, the mean is ρ/(1 − ρ), and
-    Σ∞ = 2ρ(1 + ρ)/(service·(1 − ρ)⁴) − ρ/(1 − ρ)².
+    Args:
+        arrival: The chance that it grows by one at a step.
+        service: The chance that it shrinks by one, which must be larger.
+
+    Returns:
+        The chain. With ρ = arrival/service, its mean is ρ/(1 − ρ), and
+        Σ∞ = 2ρ(1 + ρ)/(service·(1 − ρ)⁴) − ρ/(1 − ρ)².
 
     >>> queue(0.25, 0.5).covariance
     array([[46.]])

@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse, special
 
 from rlclt.base.errors import RlcltError, TooLargeError
@@ -13,6 +13,7 @@ from rlclt.base.sparse import one_hot
 from rlclt.base.types import Floats, Ints
 from rlclt.chains.long_run import long_run
 from rlclt.paper.martingales import rewards_by_transition
+from rlclt.problems.choices import CheckpointsLike, StartLike
 from rlclt.problems.plan import as_checkpoints, start_distribution
 from rlclt.sources.chain import Chain
 
@@ -51,13 +52,23 @@ class LatticeLaw:
 
 def lattice_laws(
     chain: Chain,
-    checkpoints: Any,
-    rewards: Any = None,
+    checkpoints: CheckpointsLike,
+    rewards: ArrayLike | None = None,
     *,
-    start: Any = None,
+    start: StartLike | None = None,
     most_work: float = MAX_LATTICE_WORK,
 ) -> list[LatticeLaw]:
-    """The law at each checkpoint, by dynamic programming over the state and the sum so far.
+    """The exact law of a scalar reward's sum, by dynamic programming over the state and the sum.
+
+    Args:
+        chain: The chain.
+        checkpoints: The n at which to look.
+        rewards: By state or by transition, on a lattice. By default, the chain's own.
+        start: The first state, a distribution, or "stationary".
+        most_work: Longer jobs are refused. The default is about a minute.
+
+    Returns:
+        The law at each checkpoint, with its exact `w1` from the limit.
 
     >>> coin = Chain.from_matrix([[0.5, 0.5], [0.5, 0.5]], rewards=[0, 1])
     >>> lattice_laws(coin, [2])[0].probabilities

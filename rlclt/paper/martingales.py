@@ -1,9 +1,9 @@
 """The martingale behind the sum of a reward along a finite chain (Srikant, section 3.1)."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from rlclt.base import limits
@@ -13,6 +13,7 @@ from rlclt.base.sparse import one_hot
 from rlclt.base.types import Floats, Ints
 from rlclt.chains.long_run import long_run
 from rlclt.paper.stein import MartingaleMoments
+from rlclt.problems.choices import StartLike
 from rlclt.problems.plan import start_distribution
 from rlclt.sources.chain import Chain
 
@@ -20,7 +21,7 @@ _MOST_EARLY_ENTRIES = 2**22
 _MOST_EARLY_STEPS = 20_000
 
 
-def rewards_by_transition(chain: Chain, rewards: Any = None) -> Floats:
+def rewards_by_transition(chain: Chain, rewards: ArrayLike | None = None) -> Floats:
     """(transitions, d), from a reward by state or by transition; None is the chain's own."""
     if not isinstance(chain, Chain):
         raise RlcltError("This needs a Chain. Make one with Chain.from_matrix or Chain.from_env.")
@@ -57,7 +58,7 @@ class ChainMartingale:
         """2·max‖V‖: U_n and the martingale's W_n are within this over √n."""
         return 2 * float(np.linalg.norm(self.poisson, axis=1).max())
 
-    def moments(self, start: Any = None) -> MartingaleMoments:
+    def moments(self, start: StartLike | None = None) -> MartingaleMoments:
         """What Theorem 1 needs, for each k until the start is forgotten."""
         size = len(self.chain)
         values, vectors = np.linalg.eigh(self.covariance)
@@ -89,7 +90,7 @@ class ChainMartingale:
             np.append(nuclear(laws @ gaps), 2 * left * sizes.max()),
         )
 
-    def _laws(self, start: Any, width: int) -> tuple[Floats, float]:
+    def _laws(self, start: StartLike | None, width: int) -> tuple[Floats, float]:
         """The laws of X_0, X_1, …, and a bound on every later one's total variation from π."""
         laws, matrix = [start_distribution(self.chain, start)], self.chain.matrix()
         most = min(max(_MOST_EARLY_ENTRIES // width, 1), _MOST_EARLY_STEPS)
@@ -100,8 +101,15 @@ class ChainMartingale:
         return np.array(laws), float(left)
 
 
-def chain_martingale(chain: Chain, rewards: Any = None) -> ChainMartingale:
+def chain_martingale(chain: Chain, rewards: ArrayLike | None = None) -> ChainMartingale:
     """Poisson's solution, Σ∞ and the martingale differences of any vector reward.
+
+    Args:
+        chain: The chain.
+        rewards: Numbers or vectors, by state or by transition. By default, the chain's own.
+
+    Returns:
+        The martingale of Srikant's section 3.1, whose `moments` feed `martingale_bound`.
 
     >>> chain = Chain.from_matrix([[0.75, 0.25], [0.25, 0.75]], rewards=[1, -1])
     >>> chain_martingale(chain).differences.ravel().round(9)

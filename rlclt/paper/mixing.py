@@ -29,6 +29,12 @@ def mixing_constants(chain: Chain) -> Mixing:
     With D = (P − 1π)/ρ, powers are followed until one has a norm of at most 1. Norms multiply, so
     no later power is larger than the largest so far.
 
+    Args:
+        chain: An aperiodic one, of up to 600 states.
+
+    Returns:
+        K₁ and ρ: from any state, the total variation from π after n steps is at most K₁·ρⁿ.
+
     >>> found = mixing_constants(Chain.from_matrix([[0.75, 0.25], [0.25, 0.75]], rewards=[0, 0]))
     >>> round(found.k1, 6), round(found.rho, 6)
     (0.5, 0.55)

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import optimize, special
 
 from rlclt.base.checks import as_count, as_floats, as_number
@@ -23,7 +23,16 @@ class SteinConstants:
 
 
 def stein_constants(dimension: int, beta: float) -> SteinConstants:
-    """The brackets of the printed C₁ can be read in two ways, and the larger is taken.
+    """The constants of Srikant's Lemma 1, on the regularity of Stein's equation.
+
+    The brackets of the printed C₁ can be read in two ways, and the larger is taken.
+
+    Args:
+        dimension: That of the martingale.
+        beta: The Hölder exponent, strictly between 0 and 1.
+
+    Returns:
+        C̃₁, C̃₂ and C.
 
     >>> round(stein_constants(1, 0.5).laplacian, 4)
     5.5958
@@ -44,13 +53,13 @@ class MartingaleMoments:
     rest. Below, W = Σ∞^−½ and ‖·‖_* is the nuclear norm.
     """
 
-    covariance: Any
+    covariance: ArrayLike
     """Σ∞. If it is singular, the differences must lie in its range."""
-    norm_moment: Callable[[float], Any]
+    norm_moment: Callable[[float], ArrayLike]
     """From a power p to E‖W m_k‖^p."""
-    mismatch: Any
+    mismatch: ArrayLike
     """E‖W Σ_k W − I‖_*, which is 0 only if Σ_k is not random."""
-    mean_mismatch: Any = 0.0
+    mean_mismatch: ArrayLike = 0.0
     """‖W E(Σ_k) W − I‖_*."""
 
 
@@ -68,7 +77,15 @@ class MartingaleBound:
 def martingale_bound(
     moments: MartingaleMoments, n: int, beta: float | None = None
 ) -> MartingaleBound:
-    """Theorem 1 at n, minimised over β unless one is given.
+    """Srikant's Theorem 1: a bound on W₁ between a martingale's scaled sum and its limit.
+
+    Args:
+        moments: What is known of the differences.
+        n: How many are summed.
+        beta: The Hölder exponent. By default, the one that gives the least bound.
+
+    Returns:
+        The expression as printed, and one that is a guarantee.
 
     >>> coin = MartingaleMoments([[1.0]], lambda power: 1.0, mismatch=0)
     >>> round(martingale_bound(coin, 10**10).safe, 2)
@@ -101,7 +118,7 @@ def martingale_bound(
     return MartingaleBound(printed, safe, beta)
 
 
-def _weighted(values: Any, n: int, power: float) -> float:
+def _weighted(values: ArrayLike, n: int, power: float) -> float:
     """Σ_k values_k/(n − k + 1)^power, with the last value standing for all later ones."""
     given = np.atleast_1d(as_floats(values, "A moment", finite=False))[:n]
     if given.ndim != 1 or not given.size or not (given >= 0).all():

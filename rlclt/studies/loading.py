@@ -5,7 +5,6 @@ from pathlib import Path
 from rlclt.base.records import typed_fields
 from rlclt.reports import storage
 from rlclt.reports.result import Result
-from rlclt.studies.common import untyped
 from rlclt.studies.forecast.result import ForecastResult
 from rlclt.studies.inspection.result import InspectResult
 from rlclt.studies.logs.off_policy.results import (
@@ -15,6 +14,8 @@ from rlclt.studies.logs.off_policy.results import (
 )
 from rlclt.studies.logs.results import CoverageResult, EstimateResult
 from rlclt.studies.paper.clt_results import CltResult
+from rlclt.studies.paper.proof import ProofResult
+from rlclt.studies.paper.reproduction import ReproduceResult
 from rlclt.studies.run.result import RunResult
 from rlclt.studies.sweep.result import SweepResult
 
@@ -28,6 +29,8 @@ RESULTS: tuple[type[Result], ...] = (
     RunResult,
     SweepResult,
     CltResult,
+    ProofResult,
+    ReproduceResult,
     ForecastResult,
 )
 """The result of every study."""
@@ -53,6 +56,4 @@ def load(folder: str | Path) -> Result:
         if result.kind == stored.kind:
             with storage.unless_damaged(Path(folder)):
                 return result(**stored.common, **typed_fields(result, stored.data))
-    if stored.kind in untyped.KINDS:
-        return untyped.Result(kind=stored.kind, data=stored.data, **stored.common)
     raise storage.too_new(Path(folder))

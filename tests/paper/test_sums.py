@@ -79,6 +79,14 @@ def test_the_safe_bound_holds_where_the_printed_one_fails():
     assert bound.printed < 0.05 < w1 < bound.safe
 
 
+@pytest.mark.parametrize(("dimension", "c1"), [(1, 4.78731), (2, 6.42747), (4, 8.45987)])
+def test_steins_constants_by_hand(dimension, c1):
+    """C₁ is the printed formula up to d = 3, and its other reading, (1 + 2d)·Γ/(dΓ), from there."""
+    found = rlclt.stein_constants(dimension, 0.75)
+    assert found.hessian == pytest.approx(c1 + 8, abs=1e-4)
+    assert found.laplacian == pytest.approx(2 * (2 * dimension / np.pi) ** 0.5 + 8 * dimension)
+
+
 def test_the_bound_is_the_printed_sum_at_its_best_beta():
     moments = rlclt.MartingaleMoments([[4.0]], lambda power: 1.0, mismatch=0)
     constants, left = rlclt.stein_constants(1, 0.5), np.arange(1.0, 1_001)

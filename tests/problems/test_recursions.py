@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import rlclt
-from rlclt.studies.paper import claims
 from support import REFERENCE, frozen_lake, gap, random_problem, three_states
 
 
@@ -117,24 +116,3 @@ def test_extrapolation_in_simulation():
         errors = estimates[0] - rlclt.limit(problem).theta_star
         assert (np.abs(errors.mean(axis=0) - bias) < 4 * errors.std(axis=0) / 2_000**0.5).all()
     assert np.linalg.norm(run.bias) < np.linalg.norm(run.plain_bias) / 10
-
-
-@pytest.mark.parametrize(
-    ("low", "high", "outcome"),
-    [
-        (-0.52, -0.48, claims.AGREES),
-        (-0.9, -0.8, claims.LOOSE),
-        (-0.6, -0.2, claims.UNRESOLVED),
-        (-0.3, -0.2, claims.FAILS),
-    ],
-)
-def test_a_claims_outcome_follows_from_its_measurement(low, high, outcome):
-    rate = {"slope": (low + high) / 2, "low": low, "high": high, "first": 100, "last": 1_000}
-    assert claims.at_most_order("Theorem", "a slope", -0.5, rate).outcome == outcome
-
-
-def test_reproduce_contradicts_only_the_printed_theorem_1(cli, tmp_path):
-    found = cli("reproduce --quick --out paper --json").json["claims"]
-    assert [c["source"] for c in found if c["outcome"] == claims.FAILS] == ["Theorem 1 as printed"]
-    assert sum(claim["outcome"] == claims.UNRESOLVED for claim in found) < len(found) / 5
-    assert len(list(tmp_path.glob("paper/figures/*.png"))) == 7

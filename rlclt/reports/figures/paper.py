@@ -1,30 +1,31 @@
 """Figures of the paper's claims: measured curves beside the orders that it proves."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from matplotlib.axes import Axes
 
-from rlclt.reports.document import Document
 from rlclt.reports.figures import style
 from rlclt.reports.figures.style import Drawing, positive
 
+if TYPE_CHECKING:
+    from rlclt.studies.paper.proof import ProofResult
+    from rlclt.studies.paper.reproduction import ReproduceResult
+
 
 def _panel(name: str, description: str) -> Drawing:
-    def paint(result: Document, ax: Axes) -> None:
-        panel: dict[str, Any] = result.data["panels"][name]
-        for index, (label, values) in enumerate(panel["curves"].items()):
+    def paint(result: "ProofResult | ReproduceResult", ax: Axes) -> None:
+        panel = result.panels[name]
+        for index, (label, values) in enumerate(panel.curves.items()):
             look = style.look(index)
-            ax.plot(panel["x"], positive(values), label=label, **look)
-            if label in panel["guides"]:
-                ax.plot(
-                    panel["x"], positive(panel["guides"][label]), "--", color=look["color"], lw=1
-                )
-        style.against_n(ax, panel["title"], panel["ylabel"])
-        ax.set_xlabel(panel["xlabel"])
+            ax.plot(panel.x, positive(values), label=label, **look)
+            if label in panel.guides:
+                ax.plot(panel.x, positive(panel.guides[label]), "--", color=look["color"], lw=1)
+        style.against_n(ax, panel.title, panel.ylabel)
+        ax.set_xlabel(panel.xlabel)
 
-    def applies(result: Document) -> bool:
-        curves = result.data["panels"].get(name, {}).get("curves", {})
-        return any((values > 0).any() for values in curves.values())
+    def applies(result: "ProofResult | ReproduceResult") -> bool:
+        panel = result.panels.get(name)
+        return panel is not None and any((values > 0).any() for values in panel.curves.values())
 
     paint.__doc__ = description
     return Drawing(paint, applies)

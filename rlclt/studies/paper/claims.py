@@ -1,68 +1,135 @@
-"""A claim of the paper beside its measurement. Whether they agree is computed from the two."""
+"""A claim of the paper beside its measurement. The outcome is computed from the two.
+
+A row agrees only if it would have refuted a claim that was wrong by a set amount. A row that
+could not have is marked as only evidence.
+"""
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from enum import StrEnum
 
 from rlclt.base import text
+from rlclt.base.records import Record
+from rlclt.studies.paper.measurements import Measurement
+from rlclt.studies.paper.panels import Panel
 
-AGREES, LOOSE, UNRESOLVED, FAILS = "agrees", "agrees, but loose", "unresolved", "disagrees"
-# Exponents closer than this cannot be told apart over a finite range of n.
-_SLACK = 0.05
+EXPONENT_ERROR = 0.25
+"""The error in an exponent that a row must be able to refute."""
+RELATIVE_ERROR = 0.2
+"""The same, for any other number."""
+
+# An interval that reaches this share of the error past a bound leaves the bound unresolved.
+_OVERSHOOT = 0.4
 
 
-@dataclass(frozen=True)
-class Claim:
-    """`low` and `high` bound the measurement; they equal `value` where it is exact."""
+class Relation(StrEnum):
+    """What the claim says of the measured number."""
+
+    EQUALS = "equals"
+    AT_MOST = "at-most"
+    REFUTES_ONLY = "refutes-only"
+    """At most, where the measurement is a lower bound or a spot check, and so cannot confirm."""
+
+
+class Outcome(StrEnum):
+    AGREES = "agrees"
+    LOOSE = "agrees, but loose"
+    """The bound holds with so much room that a wrong one might hold too."""
+    NOT_REFUTED = "not refuted"
+    UNRESOLVED = "unresolved"
+    """The interval is too wide to tell."""
+    DISAGREES = "disagrees"
+
+
+@dataclass(frozen=True, eq=False)
+class Claim(Record):
+    """One row of `reproduce`. Results of 0.1.0 lack the fields after `outcome`."""
 
     source: str
+    """Where the paper says it."""
     subject: str
+    """What was measured."""
     claimed: str
+    """The claim, for people."""
     value: float
     low: float
     high: float
-    outcome: str
-
-    @property
-    def measured(self) -> str:
-        if self.low == self.high:
-            return f"{self.value:.3g} (exact)"
-        return text.with_interval(self.value, self.low, self.high)
+    """`low` to `high` allows for sampling, at 99.9%, and for a slope that is still changing."""
+    outcome: Outcome
+    only_evidence: bool | None = None
+    """Whether the row might have passed a wrong claim too."""
+    relation: Relation | None = None
+    expected: float = math.nan
+    """The claim's number."""
+    error: float = math.nan
+    """The error in `expected` that the row must be able to refute, in order to agree."""
 
 
 @dataclass(frozen=True)
-class Findings:
+class Part:
+    """What one experiment adds to `reproduce`."""
+
     claims: list[Claim]
-    panels: dict[str, dict[str, Any]] = field(default_factory=dict)
+    panels: dict[str, Panel] = field(default_factory=dict)
 
 
-def at_most_order(
-    source: str, subject: str, order: float, rate: dict[str, Any] | None, logs: float = 0
+def outcome_of(
+    relation: Relation, expected: float, error: float, low: float, high: float
+) -> Outcome:
+    """Judge a claimed number by the interval of its measurement.
+
+    >>> outcome_of(Relation.AT_MOST, -0.5, 0.25, -0.48, -0.44).value
+    'disagrees'
+    """
+
+    def refutes(claimed: float) -> bool:
+        return low > claimed or (relation is Relation.EQUALS and high < claimed)
+
+    if math.isnan(low) or math.isnan(high):
+        return Outcome.UNRESOLVED
+    if refutes(expected):
+        return Outcome.DISAGREES
+    if relation is Relation.REFUTES_ONLY:
+        return Outcome.NOT_REFUTED
+    if relation is Relation.EQUALS:
+        sharp = refutes(expected - error) and refutes(expected + error)
+        return Outcome.AGREES if sharp else Outcome.UNRESOLVED
+    if high > expected + _OVERSHOOT * error:
+        return Outcome.UNRESOLVED
+    return Outcome.AGREES if refutes(expected - error) else Outcome.LOOSE
+
+
+def of_number(
+    source: str,
+    subject: str,
+    relation: Relation,
+    expected: float,
+    found: Measurement,
+    error: float | None = None,
 ) -> Claim:
-    """The claim O(n^order·log^logs n), against a fitted slope, if there is one."""
-    claimed = f"slope ≤ {order:.3g}" + ", up to logs" * bool(logs)
-    if rate is None:
-        return Claim(source, subject, claimed, math.nan, math.nan, math.nan, UNRESOLVED)
-    highest = order + logs / math.log(rate["first"]) + _SLACK
-    outcome = FAILS if rate["low"] > highest else UNRESOLVED if rate["high"] > highest else AGREES
-    span = f"{subject}, n = {text.count(rate['first'])} to {text.count(rate['last'])}"
-    loose = rate["high"] < order - _SLACK
+    """`error` is by default a fifth of `expected`."""
+    error = RELATIVE_ERROR * abs(expected) if error is None else error
+    outcome = outcome_of(relation, expected, error, found.low, found.high)
     return Claim(
-        source, span, claimed, rate["slope"], rate["low"], rate["high"], LOOSE if loose else outcome
+        source,
+        subject,
+        f"{'' if relation is Relation.EQUALS else '≤ '}{expected:.3g}",
+        found.value,
+        found.low,
+        found.high,
+        outcome,
+        outcome not in (Outcome.AGREES, Outcome.DISAGREES),
+        relation,
+        expected,
+        error,
     )
 
 
-def at_most(
-    source: str, subject: str, bound: float, value: float, low: float, high: float
+def of_order(
+    source: str, subject: str, relation: Relation, order: float, slope: Measurement
 ) -> Claim:
-    outcome = FAILS if low > bound else UNRESOLVED if high > bound else AGREES
-    loose = 0 < 3 * high < bound
-    return Claim(source, subject, f"≤ {bound:.3g}", value, low, high, LOOSE if loose else outcome)
-
-
-def equal_to(
-    source: str, subject: str, expected: float, value: float, reach: float = 0, within: float = 0
-) -> Claim:
-    """`reach` is half of a 95% interval; twice that, and `within`, are allowed."""
-    outcome = AGREES if abs(value - expected) <= 2 * reach + within else FAILS
-    return Claim(source, subject, f"{expected:.3g}", value, value - reach, value + reach, outcome)
+    """The claim O(n^order·(log n)^logs), against a slope from which those logs were divided out."""
+    first, last = map(text.count, slope.span)
+    over = {0: "", 0.5: " over √log n", 1: " over log n"}[slope.logs]
+    subject = f"slope of {subject}{over}, n = {first} to {last}"
+    return of_number(source, subject, relation, order, slope, EXPONENT_ERROR)

@@ -1,32 +1,28 @@
 """Curves on log axes, as the data that the paper's figures are drawn from."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
+from rlclt.base.records import Record
 from rlclt.base.types import Array, Floats
 
 
-def panel(
-    title: str,
-    ylabel: str,
-    x: Array,
-    curves: dict[str, Floats],
-    guides: dict[str, Floats],
-    xlabel: str = "transitions n",
-) -> dict[str, Any]:
-    """Each of `guides` is drawn dashed, in the colour of the curve of the same name."""
-    return {
-        "title": title,
-        "xlabel": xlabel,
-        "ylabel": ylabel,
-        "x": x,
-        "curves": curves,
-        "guides": guides,
-    }
+@dataclass(frozen=True, eq=False)
+class Panel(Record):
+    """One figure's curves, by their labels."""
+
+    title: str
+    ylabel: str
+    x: Array
+    curves: dict[str, Floats]
+    guides: dict[str, Floats]
+    """Each is drawn dashed, in the colour of the curve of the same name."""
+    xlabel: str = "transitions n"
 
 
-def guide(x: Array, values: Floats, order: float) -> Floats:
-    """x^order over the later half of x, beginning at the curve there."""
+def guide(x: Array, values: Floats, order: float, logs: float = 0) -> Floats:
+    """x^order·(log x)^logs over the later half of x, beginning at the curve there."""
     middle = len(x) // 2
-    return np.where(x >= x[middle], values[middle] * (x / x[middle]) ** order, np.nan)
+    shape = x.astype(float) ** order * np.log(np.maximum(x, 2)) ** logs
+    return np.where(x >= x[middle], values[middle] * shape / shape[middle], np.nan)

@@ -1,13 +1,16 @@
 """The proof as a diagnostic: which of its terms holds a problem back."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 from rlclt.base import text
 from rlclt.base.checks import as_count, as_seed
+from rlclt.base.records import Record
 from rlclt.base.status import Status
 from rlclt.base.types import Floats, Ints, Seed
 from rlclt.distances.comparison import require_enough
@@ -15,13 +18,18 @@ from rlclt.distances.rates import Rate, slope_of_means
 from rlclt.hooks import defaults
 from rlclt.montecarlo.executors import Workers
 from rlclt.paper.proof_terms import mean_square_upsilon, proof_terms
+from rlclt.problems.choices import CheckpointsLike, Executor, StartLike
 from rlclt.problems.plan import Plan
 from rlclt.problems.problem import Problem
+from rlclt.problems.steps.resolving import ScheduleLike
 from rlclt.reports.document import Table, Verdict
+from rlclt.reports.result import Result
 from rlclt.studies.common.checkpoints import doublings, spanning
 from rlclt.studies.common.reruns import experiment_of, plan_settings
-from rlclt.studies.common.untyped import Result
-from rlclt.studies.paper.panels import guide, panel
+from rlclt.studies.paper.panels import Panel, guide
+
+if TYPE_CHECKING:
+    from rlclt.reports.figures.style import Drawing
 
 _BUDGET = 2**32
 _FITTED = 4
@@ -36,28 +44,73 @@ _APPENDICES = ("E‖Δ_n‖² (Appendix A)", "mean ‖Υ‖² (Appendix B)")
 
 
 @dataclass(frozen=True, eq=False)
-class _Measured:
+class Quantity(Record):
+    """A term's mean norm, or an appendix's mean square."""
+
     mean: Floats
+    """At each checkpoint."""
     rate: Rate | None
+    """Its slope against n over the last checkpoints; None if it is zero."""
     order: float | None
+    """The paper proves O(n^order·(log n)^logs). None for steps that it does not cover."""
+    logs: float = 0
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ProofResult(Result):
+    """The proof's terms. `arrays["terms"]` has them as (5, checkpoints, replicates, d)."""
+
+    kind: ClassVar[str] = "proof"
+
+    checkpoints: Ints
+    """The n at which they were measured."""
+    quantities: dict[str, Quantity]
+    """The terms (13) to (17), and the two appendices."""
+    residual: float
+    """The largest gap between the terms' sum and the scaled error, which is rounding."""
+    panels: dict[str, Panel]
+    """The curves of each figure."""
+
+    def drawings(self) -> "Mapping[str, Drawing]":
+        from rlclt.reports.figures import paper
+
+        return paper.PANELS
 
 
 def decompose(
     problem: Problem,
-    checkpoints: Any = None,
+    checkpoints: CheckpointsLike | None = None,
     replicates: int = 256,
     seed: Seed = 0,
     *,
     steps: int | None = None,
-    schedule: Any = defaults.SCHEDULE,
-    theta0: Any = None,
-    start: Any = None,
+    schedule: ScheduleLike = defaults.SCHEDULE,
+    theta0: ArrayLike | None = None,
+    start: StartLike | None = None,
     threads: int | None = None,
-    executor: Any = None,
-) -> Result:
-    """The terms (13)–(17) of √n (θ̄_n − θ*), each beside the order that the paper proves.
+    executor: Executor | None = None,
+) -> ProofResult:
+    """The terms (13)–(17) of √n (θ̄_n − θ*), each beside its order in Srikant's Theorem 4.
 
-    `result.arrays["terms"]` holds them for every trajectory, as (5, checkpoints, replicates, d).
+    Args:
+        problem: The chain and a linear recursion with no trace.
+        checkpoints: The n at which to look. By default they double up to `steps`.
+        replicates: How many independent runs.
+        seed: For the runs.
+        steps: The last n. The default depends on the number of features.
+        schedule: The step sizes, which may not depend on the data.
+        theta0: θ_0, as one number or a vector.
+        start: The first state, a distribution, or "stationary".
+        threads: How many to use, by default one for each core.
+        executor: A `concurrent.futures` executor or a Dask client, in place of threads.
+
+    Returns:
+        Each term's size and slope, and a verdict that names the largest remainder.
+
+    >>> import rlclt
+    >>> chain = rlclt.Chain.from_matrix([[0.5, 0.5], [0.5, 0.5]], rewards=[1, 0])
+    >>> decompose(rlclt.Problem(chain, gamma=0.5), [100], 8).residual < 1e-9
+    True
     """
     require_enough(count := as_count(replicates, "replicates"))
     affordable = _BUDGET / (count * (problem.dimension + 4) ** 2)
@@ -73,8 +126,8 @@ def decompose(
         upsilon = np.array([[mean_square_upsilon(problem, plan, n)] for n in points.tolist()])
     draws = [*np.linalg.norm(found.terms, axis=-1), (found.last_error**2).sum(axis=-1), upsilon]
     measured = {
-        name: _Measured(
-            each.mean(axis=1), slope_of_means(points[-_FITTED:], each[-_FITTED:]), order
+        name: Quantity(
+            each.mean(axis=1), slope_of_means(points[-_FITTED:], each[-_FITTED:]), *order
         )
         for name, each, order in zip([*_TERMS, *_APPENDICES], draws, _orders(plan), strict=True)
     }
@@ -85,45 +138,46 @@ def decompose(
         "terms": _panel(points, measured, list(_TERMS), "The five terms", "mean norm"),
         "appendices": _panel(points, measured, list(_APPENDICES), "The appendices", "mean square"),
     }
-    quantities = {
-        name: {"mean": each.mean, "rate": each.rate and vars(each.rate), "order": each.order}
-        for name, each in measured.items()
-    }
     residual = float(np.abs(found.terms.sum(axis=0) - found.scaled_error).max())
-    return Result(
-        "proof",
-        f"The proof's terms on {problem.settings['source']}",
-        _verdict(measured, plan.horizon),
-        problem.settings | options,
-        {"checkpoints": points, "quantities": quantities, "residual": residual, "panels": panels},
-        [_table(measured, plan.horizon, residual)],
-        [*problem.chain.notices, *notices],
-        {"n": points} | {name: each.mean for name, each in measured.items()},
-        arrays | {"terms": found.terms},
-        experiment,
+    return ProofResult(
+        title=f"The proof's terms on {problem.settings['source']}",
+        verdict=_verdict(measured, plan.horizon),
+        settings=problem.settings | options,
+        tables=[_table(measured, plan.horizon, residual)],
+        notices=[*problem.chain.notices, *notices],
+        frame={"n": points} | {name: each.mean for name, each in measured.items()},
+        arrays=arrays | {"terms": found.terms},
+        experiment=experiment,
+        checkpoints=points,
+        quantities=measured,
+        residual=residual,
+        panels=panels,
     )
 
 
-def _orders(plan: Plan) -> list[float | None]:
-    """The exponents that the paper proves, without their logarithms, for the steps it covers."""
+def _orders(plan: Plan) -> list[tuple[float | None, float]]:
+    """The powers of n and of log n that the paper proves, for the steps that it covers."""
     delta = plan.decay
     if delta is None or plan.schedule.declared("expected_rate") is None:
-        return [None] * 7
-    return [-0.5, 0.5 - delta, 0.5 - delta, (delta - 1) / 2, 0.0, 1 - 2 * delta, delta - 1]
+        return [(None, 0)] * 7
+    terms = [(-0.5, 0), (0.5 - delta, 0.5), (0.5 - delta, 0.5), ((delta - 1) / 2, 0), (0.0, 0)]
+    return [*terms, (1 - 2 * delta, 1), (delta - 1, 0)]
 
 
 def _panel(
-    points: Ints, measured: dict[str, _Measured], names: list[str], title: str, label: str
-) -> dict[str, Any]:
+    points: Ints, measured: dict[str, Quantity], names: list[str], title: str, label: str
+) -> Panel:
     curves = {name: measured[name].mean for name in names}
-    orders = {name: order for name in names if (order := measured[name].order) is not None}
-    guides = {name: guide(points, curves[name], order) for name, order in orders.items()}
-    return panel(
-        title + " (dashed: the proved orders)" * bool(guides), label, points, curves, guides
-    )
+    guides = {
+        name: guide(points, curves[name], order, measured[name].logs)
+        for name in names
+        if (order := measured[name].order) is not None
+    }
+    title += " (dashed: the proved orders)" * bool(guides)
+    return Panel(title, label, points, curves, guides)
 
 
-def _verdict(measured: dict[str, _Measured], n: int) -> Verdict:
+def _verdict(measured: dict[str, Quantity], n: int) -> Verdict:
     *remainders, main = _TERMS
     size = measured[main].mean[-1]
     largest = max(remainders, key=lambda name: measured[name].mean[-1])
@@ -139,7 +193,7 @@ def _verdict(measured: dict[str, _Measured], n: int) -> Verdict:
     )
 
 
-def _table(measured: dict[str, _Measured], n: int, residual: float) -> Table:
+def _table(measured: dict[str, Quantity], n: int, residual: float) -> Table:
     columns = {
         "": list(measured),
         f"at n = {text.count(n)}": [f"{each.mean[-1]:.3g}" for each in measured.values()],

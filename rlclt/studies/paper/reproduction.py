@@ -1,76 +1,123 @@
 """Every result of the paper, measured, as one table and a figure for each."""
 
-import dataclasses
 from collections import Counter
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from rlclt.base import progress
+from rlclt.base import progress, text
 from rlclt.base.checks import as_seed
 from rlclt.base.status import Status
 from rlclt.base.types import Seed
 from rlclt.reports.document import Table, Verdict
-from rlclt.studies.common.untyped import Result
+from rlclt.reports.result import Result
 from rlclt.studies.paper import paper_recursions, paper_sums
-from rlclt.studies.paper.claims import AGREES, FAILS, LOOSE, UNRESOLVED, Claim
+from rlclt.studies.paper.claims import EXPONENT_ERROR, RELATIVE_ERROR, Claim, Outcome
+from rlclt.studies.paper.panels import Panel
+
+if TYPE_CHECKING:
+    from rlclt.reports.figures.style import Drawing
 
 _PARTS = (
     paper_sums.theorem_1,
     paper_sums.theorem_2,
     paper_sums.theorem_3,
     paper_recursions.theorem_4,
+    paper_recursions.theorem_4_simulated,
     paper_recursions.proof,
     paper_recursions.constant_step,
 )
 _QUICK = 1 / 16
 
 
-def reproduce(seed: Seed = 0, *, quick: bool = False) -> Result:
-    """Measure the claims of Srikant's paper. `quick` takes a sixteenth of the samples."""
-    key, claims = as_seed(seed), []
-    panels: dict[str, Any] = {}
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ReproduceResult(Result):
+    """The paper's claims, each beside its measurement."""
+
+    kind: ClassVar[str] = "reproduce"
+
+    claims: list[Claim]
+    """One for each row of the table."""
+    panels: dict[str, Panel]
+    """The curves of each figure."""
+
+    def drawings(self) -> "Mapping[str, Drawing]":
+        from rlclt.reports.figures import paper
+
+        return paper.PANELS
+
+
+def reproduce(seed: Seed = 0, *, quick: bool = False) -> ReproduceResult:
+    """Measure the claims of Srikant's paper (arXiv:2401.15719).
+
+    Args:
+        seed: For the simulated rows.
+        quick: Whether to take a sixteenth of the samples, which leaves more rows unresolved.
+
+    Returns:
+        Each claim with its measurement and outcome, and a figure for each theorem.
+
+    >>> reproduce(quick=True).claims[0].outcome.value  # doctest: +SKIP
+    'disagrees'
+    """
+    key, parts = as_seed(seed), []
     with progress.task("Reproducing", len(_PARTS)) as advance:
-        for part in _PARTS:
-            found = part(key, _QUICK if quick else 1)
-            claims += found.claims
-            panels |= found.panels
+        for measure in _PARTS:
+            parts.append(measure(key, _QUICK if quick else 1))
             advance(1)
+    claims, options = [c for part in parts for c in part.claims], {"seed": key, "quick": quick}
+    return ReproduceResult(
+        title="Srikant, Rates of Convergence in the Central Limit Theorem for Markov Chains",
+        verdict=_verdict(claims),
+        settings=options,
+        tables=[_table(claims)],
+        frame={name: np.array([claim[name] for claim in claims]) for name in claims[0]},
+        experiment={"command": "reproduce", **options},
+        claims=claims,
+        panels={name: panel for part in parts for name, panel in part.panels.items()},
+    )
+
+
+def _measured(claim: Claim) -> str:
+    if claim.high - claim.low < 1e-6:
+        return f"{claim.value:.3g}"
+    if np.isfinite([claim.low, claim.high]).all():
+        return text.with_interval(claim.value, claim.low, claim.high)
+    return f"{claim.value:.2f} [{claim.low:.2f}, {claim.high:.2f}]".replace("inf", "∞")
+
+
+def _table(claims: list[Claim]) -> Table:
     columns = {
         "paper": [claim.source for claim in claims],
         "what": [claim.subject for claim in claims],
         "claim": [claim.claimed for claim in claims],
-        "measured": [claim.measured for claim in claims],
-        "outcome": [claim.outcome for claim in claims],
+        "measured": [_measured(claim) for claim in claims],
+        "outcome": [
+            claim.outcome + " (only evidence)" * bool(claim.only_evidence) for claim in claims
+        ],
     }
     note = (
-        "Orders are upper bounds: loose means that the measured slope is clearly steeper, or the "
-        "value under a third of its bound. Unresolved means that the interval allows either answer."
+        f"A row agrees only if it would have refuted an exponent that was off by {EXPONENT_ERROR}, "
+        f"or a number off by {RELATIVE_ERROR:.0%}. A lower bound can refute an upper bound, but "
+        "cannot confirm it. Intervals are 99.9%, and allow for a slope that is still changing."
     )
-    rows = [dataclasses.asdict(claim) for claim in claims]
-    options = {"seed": key, "quick": quick}
-    return Result(
-        "reproduce",
-        "Srikant, Rates of Convergence in the Central Limit Theorem for Markov Chains",
-        _verdict(claims),
-        options,
-        {"claims": rows, "panels": panels},
-        [Table.of("Claims and measurements", columns, note)],
-        frame={name: np.array([row[name] for row in rows]) for name in rows[0]},
-        experiment={"command": "reproduce", **options},
-    )
+    return Table.of("Claims and measurements", columns, note)
 
 
 def _verdict(claims: list[Claim]) -> Verdict:
     counts = Counter(claim.outcome for claim in claims)
     said = (
-        f"Of {len(claims)} claims, the measurements agree with {counts[AGREES] + counts[LOOSE]} "
-        f"({counts[LOOSE]} of them loosely), cannot resolve {counts[UNRESOLVED]} at this budget, "
-        f"and contradict {counts[FAILS]}."
+        f"Of {len(claims)} claims, the measurements agree with {counts[Outcome.AGREES]} and "
+        f"contradict {counts[Outcome.DISAGREES]}. The others are only evidence: "
+        f"{counts[Outcome.LOOSE]} hold loosely, {counts[Outcome.NOT_REFUTED]} could only have been "
+        f"refuted and were not, and {counts[Outcome.UNRESOLVED]} are unresolved at this budget."
     )
     failed = (
-        f" {c.source} claims {c.claimed} for the {c.subject}, but it is {c.measured}."
-        for c in claims
-        if c.outcome == FAILS
+        f" {claim.source} claims {claim.claimed} for the {claim.subject}, but it is "
+        f"{_measured(claim)}."
+        for claim in claims
+        if claim.outcome is Outcome.DISAGREES
     )
     return Verdict(Status.MEASURED, said + "".join(failed))

@@ -1,20 +1,24 @@
 """Richardson–Romberg extrapolation, which cancels a constant step's bias to first order."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rlclt.base.checks import as_number, as_seed
 from rlclt.base.errors import TooLargeError
 from rlclt.base.types import Floats, Ints, Seed
 from rlclt.exact.forecasting import constant_step_bias
+from rlclt.hooks import defaults
 from rlclt.montecarlo.simulation import simulate
+from rlclt.problems.choices import AveragingLike, CheckpointsLike, Executor, StartLike
 from rlclt.problems.problem import Problem
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Extrapolation:
+    """What `extrapolate` returns."""
+
     checkpoints: Ints
     estimates: Floats
     """(checkpoints, replicates, d): twice the estimate at half the step, less that at the step."""
@@ -34,12 +38,39 @@ class Extrapolation:
 def extrapolate(
     problem: Problem,
     step: float,
-    checkpoints: Any,
+    checkpoints: CheckpointsLike,
     replicates: int = 2_000,
     seed: Seed = 0,
-    **options: Any,
+    *,
+    averaging: AveragingLike = defaults.AVERAGING,
+    theta0: ArrayLike | None = None,
+    start: StartLike | None = None,
+    threads: int | None = None,
+    executor: Executor | None = None,
 ) -> Extrapolation:
-    """Run `step` and half of it on the same transitions. `options` are those of `simulate`."""
+    """Run a constant step and half of it on the same transitions, and cancel most of the bias.
+
+    Args:
+        problem: The chain and the recursion.
+        step: The larger of the two steps.
+        checkpoints: The n at which to keep the estimates.
+        replicates: How many independent pairs of runs.
+        seed: For the runs.
+        averaging: The weights of the iterates.
+        theta0: θ_0, as one number or a vector.
+        start: The first state, a distribution, or "stationary".
+        threads: How many to use, by default one for each core.
+        executor: A `concurrent.futures` executor or a Dask client, in place of threads.
+
+    Returns:
+        Richardson and Romberg's estimates beside the plain ones, each with its exact bias.
+
+    >>> import rlclt
+    >>> chain = rlclt.Chain.from_matrix([[0.9, 0.1], [0.6, 0.4]], rewards=[0, 1])
+    >>> found = extrapolate(rlclt.Problem(chain, gamma=0.5), 0.1, [100], 8)
+    >>> bool(np.abs(found.bias).max() < np.abs(found.plain_bias).max() / 10)
+    True
+    """
     steps, key = (as_number(step, "step"), step / 2), as_seed(seed)
     full, half = (
         simulate(
@@ -48,7 +79,11 @@ def extrapolate(
             replicates,
             key,
             schedule=f"constant:step={float(each)!r}",
-            **options,
+            averaging=averaging,
+            theta0=theta0,
+            start=start,
+            threads=threads,
+            executor=executor,
         )
         for each in steps
     )
