@@ -111,10 +111,10 @@ def import_file(path: str | Path) -> ModuleType:
     name = f"rlclt_user_{hashlib.sha256(bytes(file)).hexdigest()[:12]}"
     spec = importlib.util.spec_from_file_location(name, file)
     assert spec is not None
-    assert spec.loader is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     try:
-        spec.loader.exec_module(module)
+        # Python's cache of bytecode would miss an edit made within the same second.
+        exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
     except Exception as error:
         raise PluginError(f"{path} failed as it loaded: {error!r}. Mend the file.") from error
     # Workers on other machines do not have the file.

@@ -3,12 +3,12 @@
 import functools
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 from scipy.sparse.linalg import ArpackNoConvergence, eigs
 
 from rlclt.base.errors import RlcltError, UnstableError, some_of
 from rlclt.base.linalg import symmetric
-from rlclt.base.types import Array, Floats, Matrix
+from rlclt.base.types import Array, Floats
 from rlclt.problems.recursion import Recursion
 
 _RANK_TOLERANCE = 1e-12
@@ -40,7 +40,6 @@ class MeanField:
         """Orthonormal columns that span the directions in which θ moves."""
         if (rank := self.numerical_rank) == len(self.a_bar):
             return np.eye(rank)
-        _require_centred(self._recursion.basis)
         balanced, rows, _ = _equilibrate(self.a_bar)
         left = linalg.svd(balanced)[0]
         if rank == 0 or self._moves_along(left[:, rank:], rows):
@@ -181,18 +180,6 @@ def spectrum(matrix: Floats) -> Array:
         reciprocals[vague] = 1e-10 * np.abs(reciprocals[0])
         values[lost] = 1 / reciprocals
     return np.asarray(np.sort_complex(values))
-
-
-def _require_centred(features: Matrix) -> None:
-    """Refuse a feature such as a timestamp, which rounding would turn into a constant."""
-    columns = sparse.csc_array(features)
-    for index, values in enumerate(np.split(columns.data, columns.indptr[1:-1])):
-        if len(values) and 2e-15 < np.ptp(values) / (np.abs(values).max() or 1) < 1e-4:
-            raise RlcltError(
-                f"Feature {index} varies by only {np.ptp(values):.3g} around "
-                f"{values.mean():.3g}, too little to tell it from a constant. Centre it: subtract "
-                "its mean, and keep a constant feature."
-            )
 
 
 def _equilibrate(matrix: Floats) -> tuple[Floats, Floats, Floats]:

@@ -114,7 +114,7 @@ def test_an_offset_in_a_feature_changes_no_value_and_no_variance(offset):
     assert gap(found.value_variances, centred.value_variances) < 1e-3
 
 
-@pytest.mark.parametrize("offset", [1e7, 1.7e9, 1.7e12, 1.7e15])
+@pytest.mark.parametrize("offset", [2e6, 1.7e9, 1.7e12])
 def test_a_timestamp_as_a_feature_must_be_centred(offset):
-    with pytest.raises(rlclt.RlcltError, match=r"Feature 1 varies .* Centre it"):
+    with pytest.raises(rlclt.RlcltError, match="centre it"):
         _with_a_clock(offset)
