@@ -145,10 +145,18 @@ def _assumptions(problem: Problem, sigma: Floats) -> tuple[Assumption, ...]:
             f"period {chain.period}"
             + ("" if aperiodic else "; the CLT holds, but the paper's proofs assume period 1"),
         ),
-        Assumption("−Ā is Hurwitz", field.lambda_min > 0, f"λ_min = {field.lambda_min:.3g}"),
+        _drift_assumption(problem),
         Assumption("Independent features", independent, rank),
         _noise_assumption(problem.recursion.infinite_variance, sigma),
     )
+
+
+def _drift_assumption(problem: Problem) -> Assumption:
+    slowest = problem.mean_field.lambda_min
+    if slowest <= 0 and problem.recursion.own_steps:
+        finding = f"this method needs no more, though λ_min = {slowest:.3g} makes TD diverge"
+        return Assumption("Ā is invertible", True, finding)
+    return Assumption("−Ā is Hurwitz", slowest > 0, f"λ_min = {slowest:.3g}")
 
 
 def _noise_assumption(infinite: InfiniteVariance | None, sigma: Floats) -> Assumption:

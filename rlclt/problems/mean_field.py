@@ -103,7 +103,9 @@ class MeanField:
         return float(self.slowest.real)
 
     def require_stable(self) -> None:
-        """Refuse a problem that breaks the paper's Assumption 3."""
+        """Refuse a problem that breaks the paper's Assumption 3, unless its gain inverts Ā."""
+        if self._recursion.own_steps and self.inverse.any():
+            return
         if self.lambda_min > _RANK_TOLERANCE * abs(self.slowest):
             return
         every = np.sort_complex(np.append(self.eigenvalues, [0] * (len(self.a_bar) - self.rank)))
@@ -111,7 +113,7 @@ class MeanField:
         raise UnstableError(
             "The problem is unstable: −Ā is not Hurwitz, so the iterates do not converge. Ā's "
             f"eigenvalues must have positive real parts, but are {some_of(listed, 8)}. "
-            "Off-policy, use gtd2, tdc or emphatic-td, or a lower γ; with your own arrays, "
+            "Off-policy, use lstd, gtd2, tdc or emphatic-td, or a lower γ; with your own arrays, "
             "check the sign in θ ← θ − ε (A θ + b)."
         )
 

@@ -1,6 +1,7 @@
 """Each compiled loop against a plain one on the same transitions, and its spread against Γ."""
 
 import cloudpickle
+import gymnasium
 import numpy as np
 import pytest
 
@@ -137,6 +138,16 @@ def test_lstd_leaves_states_that_it_has_not_left_at_theta0():
     left = z[:, seen].T @ (reward - difference @ expected)
     expected[seen] += np.linalg.solve(z[:, seen].T @ difference[:, seen], left)
     assert gap(found[0], expected) < 1e-9
+
+
+@pytest.mark.parametrize("algorithm", ["lstd", "zap"])
+def test_a_matrix_gain_reaches_its_limit_where_td_is_unstable(algorithm):
+    chain = rlclt.Chain.from_env(gymnasium.make("rlclt_envs:rlclt/Kolter-v0", p=0.9))
+    problem = rlclt.Problem(chain, algorithm=algorithm, target="uniform")
+    found = rlclt.limit(problem)
+    assert found.lambda_min < 0
+    errors = rlclt.simulate(problem, [20_000], 300).estimates[0] - found.theta_star
+    assert moments_z(errors * np.sqrt(20_000), 0, found.covariance) < 4
 
 
 def test_lstd_stays_finite_while_its_equations_have_no_solution():
