@@ -35,6 +35,7 @@ _PROBLEM_KEYS = (
     "bins",
     "time_limit",
     "rewards",
+    "theta0",
 )
 
 

@@ -61,7 +61,7 @@ class Result(Document):
         *,
         label: str | None = None,
         color: "ColorType | None" = None,
-        **options: Any,
+        **options: object,
     ) -> "Axes":
         """Draw one figure. Results drawn on the same axes each get a colour of their own.
 

@@ -87,12 +87,16 @@ def command(options: Options) -> "rlclt.SweepResult":
 
 def _problems(options: Options) -> "list[rlclt.Problem]":
     from rlclt.cli.sources import problem_of
+    from rlclt.cli.values import parsed
 
     # An experiment file's [[problem]] tables each override the shared flags.
     own = [{"source": source} for source in options["source"]] or options["problem"]
     if not own or not all(isinstance(each, dict) and "source" in each for each in own):
         raise RlcltError("Give a SOURCE, such as FrozenLake-v1, for each problem.")
-    return [
-        problem_of(options | each | {"env_arg": [*options["env_arg"], each.get("env_arg", {})]})
-        for each in own
-    ]
+    problems = []
+    for each in own:
+        arguments = [*options["env_arg"], each.get("env_arg", {})]
+        problems.append(problem := problem_of(options | each | {"env_arg": arguments}))
+        if "theta0" in each:
+            problem.theta0 = problem.parameters(parsed(each["theta0"]), "theta0")
+    return problems

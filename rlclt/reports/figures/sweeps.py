@@ -22,11 +22,12 @@ from rlclt.reports.figures.style import GREY, drawing, positive, sheet
 if TYPE_CHECKING:
     from rlclt.studies.sweep.result import Exponents, Standings, SweepResult
 
-_MOST_NAMED = 12
+_MOST_NAMED, _MOST_SLOPES = 12, 8
 _BUDGETS = 5
 _COLUMNS = 3
 _PANEL_HEIGHT, _LEGEND_ROW = 2.5, 0.19
 _DASHES = ("-", "--", "-.", (0, (4, 1, 1, 1, 1, 1)))
+_FITTED = "range of the fitted slope"
 _THIN, _THICK = 1.0, 2.4
 _METRIC_NAMES = {"bures": "Bures", "kolmogorov": "Kolmogorov", "w1": "$W_1$", "w2": "$W_2$"}
 
@@ -39,7 +40,7 @@ def standings_on(result: "SweepResult", problem: str | None) -> tuple[str, "Stan
     name = next(iter(result.problems)) if problem is None else problem
     if name not in result.problems:
         raise unknown_name("problem", name, result.problems)
-    return for_figure(name), result.problems[name]
+    return for_figure(name.removeprefix("rlclt/")), result.problems[name]
 
 
 def _scores(result: "SweepResult", standings: "Standings") -> Floats:
@@ -60,7 +61,7 @@ def _metric_name(result: "SweepResult") -> str:
 def _quantity(result: "SweepResult") -> str:
     if result.objective == "mse":
         truth = any(each.against_truth for each in result.problems.values())
-        return "mean squared error" + (" from true values" if truth else " of the values")
+        return "mean squared error" + ("\nfrom the true values" if truth else " of the values")
     units = {Unit.DEVIATIONS: "standard deviations", Unit.PROBABILITY: "probability"}
     unit = units.get(result.unit or Unit.RAW, "relative to the limit's size")
     return f"{_metric_name(result)} distance to the limit\n({unit})"
@@ -116,9 +117,9 @@ def _panel(
             top = ax.get_xaxis_transform()
             ax.plot(lost[0], 0.97, "x", color=look["color"], transform=top, clip_on=False)
             guides["diverged"] = _key(marker="x")
-        if standings.rate and (rate := standings.rate[index]):
+        if standings.rate and len(looks) <= _MOST_SLOPES and (rate := standings.rate[index]):
             fits.append(_fitted_range(ax, n, curve, rate, look))
-            guides["range of the fitted slope"] = _key(linestyle="-", linewidth=_THICK)
+            guides[_FITTED] = _key(linestyle="-", linewidth=_THICK)
     guides |= _floor(result, standings, ax)
     style.against_n(ax, name, _quantity(result))
     guides |= _bands(n, standings, ax, looks)
@@ -167,7 +168,9 @@ def _bands(n: Ints, standings: "Standings", ax: Axes, looks: dict[int, Look]) ->
 @drawing(when=lambda result: np.isfinite(_scores(result, standings_on(result, None)[1])).any())
 def curves(result: "SweepResult", ax: Axes, problem: str | None = None) -> None:
     """Each contestant's score against n, with its interval."""
-    _, guides = _panel(result, ax, problem, _looks(result, None, None))
+    fits, guides = _panel(result, ax, problem, _looks(result, None, None))
+    if fits:
+        ax.plot([], [], color=GREY, linewidth=_THICK, label=_FITTED)
     for meaning, guide in guides.items():
         if guide.axes is ax:
             guide.set_label(meaning)
@@ -203,7 +206,7 @@ def paper(
         style.for_print(ax)
         if place % columns:
             ax.set_ylabel("")
-        if 0 < len(fits) <= _MOST_NAMED // 2:
+        if fits:
             ax.legend(handles=fits, title="slope", edgecolor="none", **_SMALL_LEGEND)
     entries = [Line2D([], [], **look) for look in looks.values()]
     names = [look["label"] for look in looks.values()]

@@ -72,8 +72,8 @@ def _exact(field: str, meaning: str, result: "SweepResult", ax: Axes, problem: s
     ax.grid(alpha=0.2)
 
 
-_gap = functools.partial(_exact, "gap", "gap from the true values (rms)")
-_variance = functools.partial(_exact, "variance", "the limit's variance, mean φᵀΓφ")
+_gap = functools.partial(_exact, "gap", "gap from the true values")
+_variance = functools.partial(_exact, "variance", "the limit's variance")
 
 
 def _wait(result: "SweepResult", ax: Axes, problem: str | None) -> None:

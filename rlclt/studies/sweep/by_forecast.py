@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rlclt.approximate.choosing import Effort, best_forecast
+from rlclt.approximate.choosing import QUICK, Effort, best_forecast, is_exact
 from rlclt.base import progress
 from rlclt.base.errors import PluginError, RlcltError
 from rlclt.base.progress import Advance
@@ -32,25 +32,38 @@ class ForecastScorer:
         """Forecasts hold the interpreter's lock, so only other processes can share them out."""
         if self.workers.executor is not None:
             return self._on(self.workers, contestants)
-        began = time.perf_counter()
-        first, rest = self._on(Workers(1), contestants[:1]), contestants[1:]
-        slow = len(rest) > 1 and (time.perf_counter() - began) * len(rest) > _WORTH_PROCESSES
-        return first + self._on(self.workers.in_processes() if slow else Workers(1), rest)
+        # A small problem's forecast may take less time than a process takes to start.
+        small = len(contestants) == 1 or is_exact(
+            contestants[0].problem, contestants[0].plan, QUICK
+        )
+        began = time.process_time()
+        first, rest = self._here(contestants[: int(small)]), contestants[int(small) :]
+        slow = not small or (time.process_time() - began) * len(rest) > _WORTH_PROCESSES
+        if slow and len(rest) > 1:
+            return first + self._on(self.workers.in_processes(), rest)
+        return first + self._here(rest)
 
-    def _on(self, workers: Workers, contestants: Sequence[Contestant]) -> list[Score]:
-        task = functools.partial(_curves, self.effort)
+    def _here(self, contestants: Sequence[Contestant]) -> list[Score]:
+        return self._on(Workers(1), contestants, each_on=self.workers)
+
+    def _on(
+        self, workers: Workers, contestants: Sequence[Contestant], each_on: Workers | None = None
+    ) -> list[Score]:
+        task = functools.partial(_curves, self.effort, each_on or Workers(1))
         with closing(workers.run(task, contestants, "Sweeping", lambda _: 1)) as finished:
             found = dict(finished)
         return [found[contestant](contestant) for contestant in contestants]
 
 
-def _curves(effort: Effort, contestant: Contestant, advance: Advance) -> functools.partial[Score]:
+def _curves(
+    effort: Effort, workers: Workers, contestant: Contestant, advance: Advance
+) -> functools.partial[Score]:
     """All of a score but its contestant, which a worker process would only send a copy of."""
     problem, plan, target = contestant.problem, contestant.plan, contestant.target
     try:
         # The inner tasks draw no bars, but are where Ctrl-C is noticed.
         with progress.shown_by(lambda *_: nullcontext(lambda _: advance(0))):
-            forecast = best_forecast(problem, plan, effort)
+            forecast = best_forecast(problem, plan, effort, workers=workers)
     except MomentsDiverge:
         return functools.partial(Score.empty, diverged_from=float(plan.checkpoints[0]))
     except PluginError:
@@ -61,7 +74,8 @@ def _curves(effort: Effort, contestant: Contestant, advance: Advance) -> functoo
         advance(1)
     view = outlook_of(forecast, contestant.aim, problem.recursion.readout)
     variances = np.nan if forecast.value_variances is None else forecast.value_variances
-    mse = ((view.bias + target.limit.values - target.values) ** 2 + variances).mean(axis=1)
+    squares = (view.bias + target.limit.values - target.values) ** 2 + variances
+    mse = np.average(squares, axis=1, weights=target.weights)
     return functools.partial(
         Score,
         mse=exactly(mse),

@@ -30,7 +30,7 @@ _MOST_PLANS, _MOST_ENTRIES = 16, 2**26
 _POWERS = {Unit.RAW: 1.0, Unit.ROOT: 0.5}
 
 
-def samples_of(
+def _samples_of(
     problem: Problem, plans: Sequence[Plan], replicates: int, seed: int, workers: Workers
 ) -> Iterator[Sample]:
     """Each plan's sample, in order, from the same transitions."""
@@ -54,7 +54,7 @@ class SimulatedScorer:
             for target, group in itertools.groupby(contestants, lambda each: each.target):
                 members, estimator = list(group), self._estimator(target)
                 plans = [member.plan for member in members]
-                samples = samples_of(
+                samples = _samples_of(
                     target.problem, plans, self.replicates, self.seed, self.workers
                 )
                 for member, sample in zip(members, samples, strict=True):
@@ -82,7 +82,7 @@ def _score(contestant: Contestant, sample: Sample, estimator: DistanceEstimator 
         offset, squares, held = target.limit.values - target.values, [], np.zeros(len(reach))
         for piece in cloud.pieces(width=len(reach)):
             values = np.asarray(readout @ piece.T).T / contestant.aim.scale[index]
-            squares.append(((values + offset) ** 2).mean(axis=1))
+            squares.append(np.average((values + offset) ** 2, axis=1, weights=target.weights))
             held += (np.abs(values) <= reach).sum(axis=0)
         errors = np.concatenate(squares)
         mse[index], coverage[index] = (

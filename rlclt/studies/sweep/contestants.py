@@ -54,6 +54,8 @@ class Target:
     limit: Limit
     values: Floats
     """Squared errors are from these, which are the same for every algorithm."""
+    weights: Floats | None
+    """Of the states, in the mean of those errors. None weighs them equally."""
     kind: LimitKind = LimitKind.AVERAGE
     covariance: Floats | None = None
     """Distances are from the Gaussian about θ* with this covariance. None if it has no size."""
@@ -115,11 +117,13 @@ def contest_of(
     """`variants` is one problem under each of the sweep's algorithms."""
     limits = _stable_limits(variants, theta0)
     values, against_truth = _common_values([(variants[i], found) for i, found in limits.items()])
+    # Features are fitted where the visits are, so that is where their gap from the truth counts.
+    weights = variants[next(iter(limits))].quantities.shares if against_truth else None
     placed: dict[Entry, Contestant] = {}
     for index, found in limits.items():
         problem, own = variants[index], [entry for entry in entries if entry.algorithm == index]
         plans = [_plan_of(problem, entry, checkpoints, theta0, start) for entry in own]
-        target = _aimed(Target(problem, found, values), plans)
+        target = _aimed(Target(problem, found, values, weights), plans)
         placed |= {entry: Contestant(target, plan) for entry, plan in zip(own, plans, strict=True)}
     return Contest(name, [placed.get(entry) for entry in entries], against_truth)
 

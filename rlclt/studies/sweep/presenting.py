@@ -12,6 +12,7 @@ from rlclt.base import text
 from rlclt.base.errors import some_of
 from rlclt.base.status import Status
 from rlclt.base.types import Array
+from rlclt.distances.rates import Rate
 from rlclt.distances.units import Unit
 from rlclt.exact.references import LimitKind, Reference
 from rlclt.reports.document import Table, Verdict
@@ -193,6 +194,9 @@ class Presentation:
         columns = {"": [str(rank) for rank in frame["rank"]]} | self._who(names)
         columns |= {field: [_figure(x) for x in frame[field]] for field in ("mse", "distance")}
         columns[f"{self._objective} behind"] = ["", *behind[1:]]
+        rates = [own.rate[index] for index in ranking.order] if own.rate else []
+        if any(rates):
+            columns["slope"] = [_slope(rate) for rate in rates]
         remarks = [self._remark(ranking, index) for index in ranking.order]
         if any(remarks):
             columns["remark"] = remarks
@@ -209,13 +213,17 @@ class Presentation:
         return "no limit" if reference.covariance is None else "assumed" * reference.assumed
 
     def _note(self, own: Standings) -> str:
-        values = "the true values" if own.against_truth else "the values of θ*"
+        values = (
+            "the true values, weighted by visits"
+            if own.against_truth
+            else "the values of θ*, averaged over states"
+        )
         relative = ", over that Gaussian's size" * (self.unit in (Unit.RAW, Unit.ROOT))
         whose = " Each algorithm has its own θ* and Γ." * self._several_algorithms
         floors = own.floor[own.floor[:, -1] > 0, -1]
         floor = f" Its floor is about {text.short(np.median(floors))}." if len(floors) else ""
         return (
-            f"mse is from {values}, averaged over states. The distance is {self.metric}, from "
+            f"mse is from {values}. The distance is {self.metric}, from "
             f"{_TARGETS[own.target or LimitKind.AVERAGE]}{relative}.{whose}{floor}"
         )
 
@@ -228,6 +236,12 @@ def _caveat(reference: Reference) -> str:
 
 def _listed(labels: Iterable[str]) -> str:
     return some_of(f'"{label}"' for label in dict.fromkeys(labels))
+
+
+def _slope(rate: Rate | None) -> str:
+    if rate is None:
+        return "–"
+    return f"{rate.slope:.2f} from {text.count(rate.first)}"
 
 
 def _figure(value: float) -> str:

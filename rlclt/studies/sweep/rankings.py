@@ -86,7 +86,9 @@ class Ranking:
         return [index for index, (gap, low, _) in gaps.items() if low <= 0 or gap < slack]
 
     def rate(self, index: int) -> Rate | None:
-        if (score := self.scores[index]) is None:
+        # An error from the true values levels off at the algorithm's gap, and has no rate.
+        levels_off = self.contest.against_truth and self.objective is Objective.MSE
+        if (score := self.scores[index]) is None or levels_off:
             return None
         plan, limit = score.contestant.plan, score.contestant.target.limit
         curve = score.of(self.objective)

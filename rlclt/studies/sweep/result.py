@@ -125,7 +125,7 @@ class Standings(Record):
     target: LimitKind | None = None
     """The Gaussian that distances are from: Γ is `average`."""
     against_truth: bool = False
-    """Whether `mse` is from the true values, since the algorithms' θ* differ."""
+    """Whether `mse` is from the true values and weighted by visits, as it is where θ* differ."""
     limit_mse: float | None = None
     """n times the `mse` that Γ gives, where all contestants share θ* and Γ."""
     trade: Trade | None = None

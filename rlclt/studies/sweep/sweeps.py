@@ -229,6 +229,11 @@ def _result(
     ]
     arrays: dict[str, Array]
     arrays, stored = several_problems(problems)
+    if options["theta0"] is None:
+        # A stored chain does not know its benchmark's θ_0.
+        for table, own in zip(stored.get("problem", [options]), variants.values(), strict=True):
+            if (theta0 := min((each.theta0 for each in own), key=len)).any():
+                table["theta0"] = theta0
     settings = dict(problems[0].settings) if len(problems) == 1 else {"source": list(variants)}
     if "algorithm" in options:
         settings.pop("algorithm", None)
