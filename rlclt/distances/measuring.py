@@ -160,6 +160,14 @@ class DistanceEstimator:
         low = max(value - reach - max(self.floor, 0.0), 0.0 if value >= 0 else -math.inf)
         return Distance(value, float(low), float(high), self.floor, self._used, resampled)
 
+    def value_only(self, cloud: Cloud) -> Distance:
+        """What `measure` gives, without the resamples, and so with NaN for the interval."""
+        if self._sketched:
+            value = self._by_sketch(cloud, self.law, 0)[0]
+        else:
+            value = self._call(cloud.head(self._used), self.law, 0)
+        return Distance(value, math.nan, math.nan, self.floor, self._used, np.zeros(0))
+
     def _resample(self, points: Floats, draw: int) -> Floats:
         # Each half is resampled on its own, so a metric that splits them never sees a point twice.
         rng, halves = self._rng(1, draw), np.split(points, [len(points) // 2])

@@ -38,7 +38,7 @@ def command(
     from rlclt.cli.jobs import print_json
     from rlclt.reports import html
     from rlclt.reports.figures import images
-    from rlclt.reports.folders import REPORT
+    from rlclt.reports.folders import REPORT, add_files
 
     results, single = [rlclt.load(folder) for folder in folders], len(folders) == 1
     own = single and out is None
@@ -48,13 +48,15 @@ def command(
         if not (single and isinstance(results[0], rlclt.SweepResult)):
             raise RlcltError("--figure is for one sweep. For other results, use --figures pdf.")
         results[0].save_figure(figure, overwrite=overwrite)
-    files = {page: html.page(results, folders).encode()}
-    for folder, result in zip(folders, results, strict=True) if figures else ():
-        for name, image in images(result, str(figures)).items():
-            files[Path(folder) / "figures" / f"{name}.{figures}"] = image
-    for path, content in files.items():
-        with atomically(path) as file:
+    content = html.page(results, folders).encode()
+    if own:
+        add_files(Path(folders[0]), {REPORT: content})
+    else:
+        with atomically(page) as file:
             file.write(content)
+    for folder, result in zip(folders, results, strict=True) if figures else ():
+        drawn = images(result, str(figures)).items()
+        add_files(Path(folder), {f"figures/{name}.{figures}": image for name, image in drawn})
     if single:
         present(results[0], json)
     elif json:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +11,7 @@ from rlclt.base import progress
 from rlclt.base.linalg import row_variances
 from rlclt.base.normal import Z, student
 from rlclt.base.types import Floats
+from rlclt.distances.clouds import Cloud
 from rlclt.distances.measuring import Distance, DistanceEstimator, gaussian
 from rlclt.distances.units import Unit, unit_of
 from rlclt.hooks.plugin import Plugin
@@ -21,6 +22,7 @@ from rlclt.problems.plan import Plan
 from rlclt.problems.problem import Problem
 from rlclt.studies.common.measured import clouds_of
 from rlclt.studies.sweep.contestants import Contestant, Target
+from rlclt.studies.sweep.result import Objective
 from rlclt.studies.sweep.scores import Score
 
 _GROUPS = 24
@@ -42,8 +44,9 @@ def _samples_of(
 
 @dataclass(frozen=True)
 class SimulatedScorer:
-    metric: Plugin | None
-    """None leaves the distances out."""
+    objective: Objective
+    """Only its scores get intervals, which for a distance take most of the measuring."""
+    metric: Plugin
     replicates: int
     seed: int
     workers: Workers
@@ -52,24 +55,30 @@ class SimulatedScorer:
         scores = []
         with progress.task("Sweeping", len(contestants)) as advance:
             for target, group in itertools.groupby(contestants, lambda each: each.target):
-                members, estimator = list(group), self._estimator(target)
+                members, measure = list(group), self._measure(target)
                 plans = [member.plan for member in members]
                 samples = _samples_of(
                     target.problem, plans, self.replicates, self.seed, self.workers
                 )
                 for member, sample in zip(members, samples, strict=True):
-                    scores.append(_score(member, sample, estimator))
+                    scores.append(_score(member, sample, measure))
                     advance(1)
         return scores
 
-    def _estimator(self, target: Target) -> DistanceEstimator | None:
-        if self.metric is None or target.covariance is None:
+    def _measure(self, target: Target) -> Callable[[Cloud], Distance] | None:
+        """One for all of a target's contestants, which then share its floor and its resamples."""
+        if target.covariance is None:
             return None
         law = gaussian(target.covariance, target.problem.dimension)
-        return DistanceEstimator(self.metric, law, self.replicates, self.seed)
+        estimator = DistanceEstimator(self.metric, law, self.replicates, self.seed)
+        measure = estimator.value_only if self.objective is Objective.MSE else estimator.measure
+        unit = target.size ** _POWERS.get(unit_of(self.metric), 0.0)
+        return lambda cloud: _in_units(measure(cloud), unit)
 
 
-def _score(contestant: Contestant, sample: Sample, estimator: DistanceEstimator | None) -> Score:
+def _score(
+    contestant: Contestant, sample: Sample, measure: Callable[[Cloud], Distance] | None
+) -> Score:
     target, lost = contestant.target, np.flatnonzero(sample.diverged)
     count = len(sample.checkpoints)
     usable = lost[0] if len(lost) else count
@@ -89,9 +98,7 @@ def _score(contestant: Contestant, sample: Sample, estimator: DistanceEstimator 
             _mean_of(errors),
             np.where(reach > 0, held / len(errors), np.nan),
         )
-        if estimator:
-            unit = target.size ** _POWERS.get(unit_of(estimator.metric), 0.0)
-            distance[index] = _in_units(estimator.measure(cloud), unit)
+        distance[index] = measure(cloud) if measure else None
     diverged_from = float(sample.checkpoints[usable]) if len(lost) else math.inf
     return Score(contestant, mse, distance, diverged_from, errors, coverage)
 

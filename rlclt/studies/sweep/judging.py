@@ -79,9 +79,11 @@ class Rules:
         return scorer(tuned(contestants, scorer, self.objective) if self.tune else contestants)
 
     def _simulated(self, contestants: Sequence[Contestant]) -> list[Score]:
+        scorer = SimulatedScorer(
+            self.objective, self.metric, self.replicates, self.seed, self.workers
+        )
         if self.tune:
             # Other random numbers, so that the winner is not scored on those that chose it.
-            metric = self.metric if self.objective is Objective.DISTANCE else None
-            trial = SimulatedScorer(metric, self.replicates, self.seed + 1, self.workers)
+            trial = dataclasses.replace(scorer, seed=self.seed + 1)
             contestants = tuned(contestants, trial, self.objective)
-        return SimulatedScorer(self.metric, self.replicates, self.seed, self.workers)(contestants)
+        return scorer(contestants)
