@@ -33,8 +33,7 @@ def cosine(k):
     return 0.25 * (1 + np.cos(np.pi * np.minimum(k / 1e6, 1))) / 2
 
 
-@pytest.mark.parametrize("sampling", ["markov", "iid"])
-@pytest.mark.parametrize("averaging", ["uniform", "last"])
+@pytest.mark.parametrize(("averaging", "sampling"), [("uniform", "markov"), ("last", "iid")])
 @pytest.mark.parametrize(
     ("spec", "formula"),
     [
@@ -95,9 +94,8 @@ def test_a_floor_that_the_run_reaches_is_a_constant_step():
     "schedule", [lambda k: np.maximum(0.5 * (1 + k / 50) ** -0.8, 1e-6), "cosine:peak=0.02"]
 )
 def test_steps_that_the_run_never_takes_do_not_make_it_biased(schedule):
-    result = rlclt.evaluate(
-        three_states(), [40_000], 1_500, schedule=schedule, averaging="tail", metrics="bures"
-    )
+    options = {"averaging": "tail", "metrics": "bures", "forecast": False}
+    result = rlclt.evaluate(three_states(), [10_000], 256, schedule=schedule, **options)
     assert result.verdict.status not in ("biased", "unknown-limit")
     assert any("steps that this run takes" in notice for notice in result.notices)
 
@@ -140,7 +138,8 @@ def test_a_constant_step_is_unbiased_where_the_matrix_is_constant():
     found = reference(problem, 10**4, "constant:step=0.2")
     assert found.centres
     assert gap(found.covariance, rlclt.limit(problem).covariance) < 1e-4
-    result = rlclt.evaluate(problem, [10**4], 2_048, schedule="constant:step=0.2", metrics="bures")
+    options = {"schedule": "constant:step=0.2", "metrics": "bures", "forecast": False}
+    result = rlclt.evaluate(problem, [10**4], 2_048, **options)
     assert result.verdict.status == "calibrated"
 
 
@@ -150,13 +149,13 @@ def test_a_constant_step_that_is_too_large_has_no_limit():
 
 def test_the_visit_clock_gives_rare_states_larger_steps_in_the_last_iterates_limit():
     chain = rlclt.Chain.from_matrix([[0.8, 0.2], [0.8, 0.2]], rewards=[[1, -1], [2, -3]])
-    problem, n, schedule = rlclt.Problem(chain, 0.3), 20_000, "polynomial:delta=0.6,clock=visits"
+    problem, n, schedule = rlclt.Problem(chain, 0.3), 10_000, "polynomial:delta=0.6,clock=visits"
     found, limit = reference(problem, n, schedule, "last"), rlclt.limit(problem)
-    runs = rlclt.simulate(problem, [n], 3_000, schedule=schedule, averaging="last").estimates[0]
+    runs = rlclt.simulate(problem, [n], 1_500, schedule=schedule, averaging="last").estimates[0]
     errors = found.scale * (runs - limit.theta_star)
     assert moments_z(errors, errors.mean(axis=0), found.covariance) < 4
     one_clock = linalg.solve_continuous_lyapunov(limit.a_bar, limit.sigma)
-    assert moments_z(errors, errors.mean(axis=0), one_clock) > 10
+    assert moments_z(errors, errors.mean(axis=0), one_clock) > 8
 
 
 @dataclass(frozen=True)

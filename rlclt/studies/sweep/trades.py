@@ -73,7 +73,8 @@ def _gap_and_variance(target: Target) -> tuple[float, float]:
     truth, gap = true_values(target.problem), math.nan
     if truth is not None:
         gap = math.sqrt(np.average((limit.values - truth) ** 2, weights=shares))
-        gap *= gap > 1e-9 * np.abs(truth).max()
+        rounding = 1e-9 * max(np.abs(truth).max(), np.abs(limit.theta_star).max())
+        gap *= gap > rounding
     if not np.isfinite(limit.value_variances).all():
         return gap, math.inf
     return gap, float(np.average(limit.value_variances, weights=shares))
@@ -82,7 +83,8 @@ def _gap_and_variance(target: Target) -> tuple[float, float]:
 def _steps_needed(score: Score) -> tuple[float, float, float]:
     """The forecast's steps, unless the simulation contradicts them; or else what bounds them."""
     contestant = score.contestant
-    if contestant.reference.covariance is None or math.isfinite(score.diverged_from):
+    no_intervals = contestant.reference.covariance is None or contestant.target.covariance is None
+    if no_intervals or math.isfinite(score.diverged_from):
         return _UNKNOWN
     low, high = _simulated_bounds(score)
     found = predict(contestant.problem, contestant.plan, contestant.target.limit)

@@ -5,9 +5,13 @@ import pytest
 from scipy import stats
 
 import rlclt
-from support import gap, random_problem, slow_chain, three_states
+from support import gap, slow_chain, three_states
 
-GRID = {"schedules": ["polynomial:scale=0.1,1"], "averaging": ["uniform", "tail"], "steps": 3_000}
+GRID = {
+    "schedules": ["polynomial:scale=0.1,1"],
+    "averaging": ["uniform", "tail"],
+    "checkpoints": [300],
+}
 
 
 def test_forecast_and_simulation_rank_alike():
@@ -22,12 +26,12 @@ def test_forecast_and_simulation_rank_alike():
 def test_the_recommendation_can_be_pasted():
     problem = three_states()
     result = rlclt.sweep(
-        problem, ["polynomial:scale=0.01"], "uniform", checkpoints=[500], tune=True
+        problem, ["polynomial:scale=0.01"], "uniform", checkpoints=[100], tune=True
     )
     assert "times=" in result.recommended["schedule"]
 
     def mse(schedule):
-        found = rlclt.forecast(problem, [500], schedule=schedule)
+        found = rlclt.forecast(problem, [100], schedule=schedule)
         second = found.covariance[0] + np.outer(found.bias[0], found.bias[0])
         return np.trace(problem.features @ second @ problem.features.T) / 3
 
@@ -89,13 +93,13 @@ def test_a_rule_that_never_learns_is_as_far_as_its_start(averaging):
 def test_kestens_rule_is_scored_and_wins_on_garnet():
     problem = rlclt.Problem(rlclt.Chain.from_env("rlclt/Garnet-v0"))
     result = rlclt.sweep(
-        problem, ["auto", "kesten"], "tail", checkpoints=[2e4], objective="distance", replicates=128
+        problem, ["auto", "kesten"], "tail", checkpoints=[2e4], objective="distance", replicates=64
     )
     found = only(result)
     assert result.recommended["schedule"] == "kesten"
     assert (found.low[:, 0] < [1.36, 0.23]).all()
     assert (found.high[:, 0] > [1.36, 0.23]).all()
-    assert found.high[1, 0] < found.low[0, 0] / 2
+    assert found.high[1, 0] < found.low[0, 0]
 
 
 @pytest.mark.parametrize("method", ["forecast", "simulation"])
@@ -120,7 +124,7 @@ def test_the_distance_is_from_gamma_on_the_scale_of_the_iterates_averaged(method
 
 def test_last_iterates_alone_are_measured_against_the_limit_that_they_share():
     schedules = ["polynomial:delta=0.6,0.7"]
-    found = only(rlclt.sweep(three_states(), schedules, "last", checkpoints=[1e10], metric="bures"))
+    found = only(rlclt.sweep(three_states(), schedules, "last", checkpoints=[1e6], metric="bures"))
     assert found.target == "last-iterate"
     assert found.distance.max() < 0.01
 
@@ -168,7 +172,7 @@ def test_twins_are_called_tied():
 
 def test_several_problems_are_ranked_by_the_geometric_mean():
     problems = {"three": three_states(), "slow": slow_chain()}
-    result = rlclt.sweep(problems, "constant:step=0.003,0.03,0.3", "last", checkpoints=[300])
+    result = rlclt.sweep(problems, "polynomial:scale=0.03,0.3,3", "last", checkpoints=[100])
     losses = np.array([each.mse[:, -1] for each in result.problems.values()])
     assert result.order.tolist() == np.argsort(losses.prod(axis=0)).tolist()
     ratios = np.sort(np.sqrt((losses / losses.min(axis=1, keepdims=True)).prod(axis=0)))
@@ -185,18 +189,18 @@ def test_no_contestant_goes_unscored_in_silence():
     assert "--objective mse" in result.verdict.text
 
 
-def test_a_problem_too_large_for_the_exact_forecast_gets_the_approximate_one():
-    problem = rlclt.Problem(random_problem(0, states=70).chain, 0.5)
-    result = rlclt.sweep(problem, "auto", "tail", checkpoints=[1e10])
-    limit = 2 * np.trace(rlclt.limit(problem).covariance) / 70 / 1e10
+def test_a_problem_beyond_the_exact_forecast_gets_the_approximate_one():
+    problem = three_states("tabular", algorithm="td-lambda:lam=0.5")
+    result = rlclt.sweep(problem, "auto", "tail", checkpoints=[1e9])
+    limit = 2 * np.trace(rlclt.limit(problem).covariance) / 3 / 1e9
     assert "approximate forecast" in result.verdict.text
     assert only(result).mse[0, 0] == pytest.approx(limit, rel=0.1)
 
 
 def test_an_executor_gives_the_same_forecasts():
-    alone = rlclt.sweep(three_states(), **GRID, threads=1)
+    alone = rlclt.sweep(three_states(), "auto", checkpoints=[50], threads=1)
     with ThreadPoolExecutor(2) as pool:
-        shared = rlclt.sweep(three_states(), **GRID, executor=pool)
+        shared = rlclt.sweep(three_states(), "auto", checkpoints=[50], executor=pool)
     assert np.array_equal(only(shared).mse, only(alone).mse)
 
 

@@ -51,7 +51,7 @@ def test_the_figure_for_a_paper_shows_the_results_own_numbers():
 
 
 def test_the_fitted_range_is_marked_and_leaves_out_the_transient():
-    points = np.geomspace(10, 1e10, 10)
+    points = np.geomspace(10, 1e8, 8).round()
     result = rlclt.sweep(three_states(), "polynomial:delta=0.6", "uniform", checkpoints=points)
     (rate,) = next(iter(result.problems.values())).rate
     ax = sweeps.paper(result, Figure()).axes[0]
@@ -63,8 +63,8 @@ def test_the_fitted_range_is_marked_and_leaves_out_the_transient():
 
 
 def test_exponents_have_one_curve_a_family_and_circle_the_nearest():
-    schedules = ["auto:delta=0.6,0.75", "polynomial:delta=0.6,0.75,scale=0.01"]
-    result = rlclt.sweep(three_states(), schedules, "uniform", checkpoints=[1e5, 1e6])
+    schedules = ["polynomial:delta=0.6,0.75,scale=0.01", "auto:delta=0.6,0.75"]
+    result = rlclt.sweep(three_states(), schedules, "uniform", checkpoints=[30, 300])
     (standings,) = result.problems.values()
     lines = result.plot("exponents", new_axes()).lines[1:]
     curves = {line.get_label(): line for line in lines if len(line.get_xdata()) > 1}

@@ -1,0 +1,86 @@
+"""Sweeps over algorithms, and what each trades."""
+
+import functools
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+
+import rlclt
+from rlclt.reports.figures import trades
+from support import THREE, gap, three_states
+
+ALGORITHMS = ["td0", "lstd:lam=0,1"]
+
+
+@functools.cache
+def contest():
+    points = [3, 30, 300, 3_000]
+    return rlclt.sweep(three_states(), "auto", "tail", algorithms=ALGORITHMS, checkpoints=points)
+
+
+def truth_and_visits():
+    chain = three_states().chain
+    table = chain.transitions
+    rewards = np.bincount(table.state, table.probability * table.reward)
+    return np.linalg.solve(np.eye(3) - 0.5 * np.array(THREE["P"]), rewards), chain.stationary
+
+
+def test_the_gap_falls_to_the_weighted_fit_of_the_true_values_at_lambda_one():
+    (found,) = contest().problems.values()
+    (truth, visits), phi = truth_and_visits(), np.array(THREE["features"])
+    root = np.sqrt(visits)
+    fit = phi @ np.linalg.lstsq(root[:, None] * phi, root * truth)[0]
+    limit = rlclt.limit(three_states())
+    expected = [np.linalg.norm(root * (each - truth)) for each in (limit.values, limit.values, fit)]
+    assert gap(found.trade.gap, expected) < 1e-9
+    variance = visits @ np.diag(phi @ limit.covariance @ phi.T)
+    assert gap(found.trade.variance[:2], variance) < 1e-9
+
+
+def test_algorithms_whose_fixed_points_differ_are_ranked_on_the_true_values():
+    (found,) = contest().problems.values()
+    (truth, visits), problem = truth_and_visits(), three_states(algorithm="lstd:lam=1")
+    values = rlclt.simulate(problem, [3_000], 1_024).estimates[0] @ problem.features.T
+    assert found.against_truth
+    assert found.mse[2, -1] == pytest.approx(((values - truth) ** 2 @ visits).mean())
+    assert found.schedule == ["auto", "", ""]
+    assert list(contest().recommended) == ["algorithm"]
+
+
+def test_the_wait_is_the_forecasts_or_is_bounded_by_the_simulation():
+    (found,) = contest().problems.values()
+    trade = found.trade
+    forecast = rlclt.outlook(three_states(), np.geomspace(100, 1e4, 9).round(), averaging="tail")
+    assert trade.steps[0] == pytest.approx(forecast.steps_for_coverage, rel=0.25)
+    assert np.isnan(trade.steps[1:]).all()
+    assert (trade.steps_low[1:] >= 3).all()
+    assert (trade.steps_low[1:] < trade.steps_high[1:]).all()
+    assert (trade.steps_high[1:] <= 300).all()
+
+
+def test_the_figure_of_the_trade_is_against_lambda():
+    (found,) = contest().problems.values()
+    axes = trades.trade(contest(), Figure()).axes
+    for ax, field in zip(axes, ("gap", "variance", "steps"), strict=True):
+        (line,) = (each for each in ax.lines if each.get_label() == "lstd")
+        assert ax.get_xlabel() == "λ"
+        assert line.get_xdata().tolist() == [0, 1]
+        assert np.array_equal(line.get_ydata(), found.trade[field][1:], equal_nan=True)
+
+
+def test_an_unstable_algorithm_loses_and_an_infinite_variance_is_named():
+    problem = rlclt.Problem(rlclt.Chain.from_env("rlclt/Baird-v0"), algorithm="off-policy-td0")
+    algorithms = ["off-policy-td0", "emphatic-td:lam=0"]
+    result = rlclt.sweep(
+        problem, "auto", "tail", algorithms=algorithms, checkpoints=[50], replicates=16
+    )
+    (found,) = result.problems.values()
+    assert found.outcome == ["unstable", "scored"]
+    assert found.trade.variance[1] == np.inf
+    assert "variance is infinite" in result.verdict.text
+
+
+def test_algorithms_that_estimate_different_things_are_not_ranked_together():
+    with pytest.raises(rlclt.RlcltError, match="no true values in common"):
+        rlclt.sweep(three_states(), algorithms=["td0", "average-reward-td"], steps=100)
