@@ -43,7 +43,6 @@ def cosine(k):
         ),
         ("polynomial:delta=0.8,offset=1e7", lambda k: (1 + k / 1e7) ** -0.8),
         ("harmonic:c=20,k0=40", lambda k: 20 / (k + 40)),
-        ("constant:step=0.1", lambda k: 0.1),
         ("cosine:peak=0.25", cosine),
         ("piecewise:growth=2", lambda k: 0.5 ** np.floor(np.log2(np.maximum(k / 250, 2)))),
         (

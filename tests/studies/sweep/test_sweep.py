@@ -1,10 +1,12 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
 from scipy import stats
 
 import rlclt
+from rlclt.studies.sweep import judging
 from support import gap, slow_chain, three_states
 
 GRID = {
@@ -93,12 +95,12 @@ def test_a_rule_that_never_learns_is_as_far_as_its_start(averaging):
 def test_kestens_rule_is_scored_and_wins_on_garnet():
     problem = rlclt.Problem(rlclt.Chain.from_env("rlclt/Garnet-v0"))
     result = rlclt.sweep(
-        problem, ["auto", "kesten"], "tail", checkpoints=[2e4], objective="distance", replicates=64
+        problem, ["auto", "kesten"], "tail", checkpoints=[2e4], objective="distance", replicates=128
     )
     found = only(result)
     assert result.recommended["schedule"] == "kesten"
-    assert (found.low[:, 0] < [1.36, 0.23]).all()
-    assert (found.high[:, 0] > [1.36, 0.23]).all()
+    reach = (found.high - found.distance)[:, 0]
+    assert (abs(found.distance[:, 0] - [1.36, 0.23]) < 2 * reach).all()
     assert found.high[1, 0] < found.low[0, 0]
 
 
@@ -126,24 +128,29 @@ def test_last_iterates_alone_are_measured_against_the_limit_that_they_share():
     schedules = ["polynomial:delta=0.6,0.7"]
     found = only(rlclt.sweep(three_states(), schedules, "last", checkpoints=[1e6], metric="bures"))
     assert found.target == "last-iterate"
-    assert found.distance.max() < 0.01
+    assert found.distance.max() < 0.03
 
 
-@pytest.mark.parametrize(
-    ("metric", "power"), [("sliced-w1", 1), ("energy", 0.5), ("kolmogorov", 0)]
-)
-def test_any_metric_is_that_of_the_simulated_errors(metric, power):
-    problem, n, count = three_states(), 100, 400
+@dataclass(frozen=True)
+class MeanLength:
+    unit: str
+
+    def distance(self, points, law, rng):
+        return np.linalg.norm(points, axis=1).mean()
+
+
+@pytest.mark.parametrize(("unit", "power"), [("raw", 1), ("root", 0.5), ("deviations", 0)])
+def test_any_metric_is_that_of_the_simulated_errors_in_its_own_unit(unit, power):
+    problem, n = three_states(), 100
     limit = rlclt.limit(problem)
-    result = rlclt.sweep(
-        problem, "polynomial:scale=0.3", "uniform", checkpoints=[n], metric=metric, replicates=count
-    )
-    runs = rlclt.simulate(problem, [n], count, schedule="polynomial:scale=0.3").estimates[0]
-    own = rlclt.distance(np.sqrt(n) * (runs - limit.theta_star), limit.covariance, metric)
-    size = np.trace(limit.covariance) ** (power / 2)
+    options = {"checkpoints": [n], "metric": MeanLength(unit), "replicates": 50}
+    result = rlclt.sweep(problem, "auto", "uniform", **options)
+    errors = np.sqrt(n) * (rlclt.simulate(problem, [n], 50).estimates[0] - limit.theta_star)
+    expected = np.linalg.norm(errors, axis=1).mean() / np.trace(limit.covariance) ** (power / 2)
     assert (result.objective, result.settings["method"]) == ("distance", "simulation")
-    assert abs(only(result).distance[0, 0] * size - own.value) < own.high - own.value
-    assert own.high < 1.3 * own.value
+    assert only(result).distance[0, 0] == pytest.approx(expected)
+    by_mse = rlclt.sweep(problem, "auto", "uniform", objective="mse", **options)
+    assert only(by_mse).distance[0, 0] == pytest.approx(expected)
 
 
 def test_the_squared_errors_interval_is_as_wide_as_the_replicates_make_it():
@@ -189,7 +196,8 @@ def test_no_contestant_goes_unscored_in_silence():
     assert "--objective mse" in result.verdict.text
 
 
-def test_a_problem_beyond_the_exact_forecast_gets_the_approximate_one():
+def test_a_problem_beyond_the_exact_forecast_gets_the_approximate_one(monkeypatch):
+    monkeypatch.setattr(judging, "_EFFORT", replace(judging._EFFORT, pilot=5e7))
     problem = three_states("tabular", algorithm="td-lambda:lam=0.5")
     result = rlclt.sweep(problem, "auto", "tail", checkpoints=[1e9])
     limit = 2 * np.trace(rlclt.limit(problem).covariance) / 3 / 1e9

@@ -5,6 +5,7 @@ import functools
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from scipy import stats
 
 import rlclt
 from rlclt.reports.figures import trades
@@ -51,8 +52,13 @@ def test_algorithms_whose_fixed_points_differ_are_ranked_on_the_true_values():
 def test_the_wait_is_the_forecasts_or_is_bounded_by_the_simulation():
     (found,) = contest().problems.values()
     trade = found.trade
-    forecast = rlclt.outlook(three_states(), np.geomspace(100, 1e4, 9).round(), averaging="tail")
-    assert trade.steps[0] == pytest.approx(forecast.steps_for_coverage, rel=0.25)
+    problem, n = three_states(), round(trade.steps[0])
+    exact = rlclt.forecast(problem, [n], averaging="tail")
+    reach = 1.96 * np.sqrt(2 * rlclt.limit(problem).value_variances / n)
+    error = stats.norm(problem.features @ exact.bias[0], np.sqrt(exact.value_variances[0]))
+    assert np.abs(error.cdf(reach) - error.cdf(-reach) - 0.95).max() == pytest.approx(
+        0.02, abs=0.004
+    )
     assert np.isnan(trade.steps[1:]).all()
     assert (trade.steps_low[1:] >= 3).all()
     assert (trade.steps_low[1:] < trade.steps_high[1:]).all()
