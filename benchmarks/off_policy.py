@@ -167,7 +167,7 @@ def inventory(gamma=0.99, days=30):
     return Case((3_000, 12_000, 48_000), value(target), value(behaviour), evaluation)
 
 
-def save_problem(limit, known_starts, gamma=0.5):
+def save_problem(limit, lengths, known_starts, gamma=0.5):
     """Uniform logs in episodes of `limit` steps. SAVE's own study takes the start law as known."""
 
     def choose(states):
@@ -179,7 +179,7 @@ def save_problem(limit, known_starts, gamma=0.5):
         return action, np.full(len(state), 0.5), following, reward, np.zeros(len(state), bool)
 
     # Quantiles of N(0, I) at the points of a Sobol sequence stand for the start law.
-    grid = stats.norm.ppf(stats.qmc.Sobol(2, seed=0).random(2_048))
+    grid = stats.norm.ppf(stats.qmc.Sobol(2, seed=0).random(1_024))
 
     def evaluation(n, rng):
         episode, state, action, chance, following, reward, ended = episodes(
@@ -203,7 +203,7 @@ def save_problem(limit, known_starts, gamma=0.5):
     for clock in range(16):
         state, reward = save.advance(state, choose(state), rng)
         truth += gamma**clock * reward.mean()
-    return Case((1_400, 3_500, 7_000), truth, 0.0, evaluation)
+    return Case(lengths, truth, 0.0, evaluation)
 
 
 LAKE = (2_000, 10_000, 50_000)
@@ -213,9 +213,8 @@ CASES = {
     "lake-untried": lambda: toy_text("FrozenLake-v1", 0.2, LAKE, forbidden=(13, 2)),
     "taxi": lambda: toy_text("Taxi-v4", 0.3, LAKE),
     "inventory": inventory,
-    "save-70": lambda: save_problem(70, known_starts=False),
-    "save-70-known-starts": lambda: save_problem(70, known_starts=True),
-    "save-4": lambda: save_problem(4, known_starts=False),
+    "save": lambda: save_problem(70, (1_400, 3_500, 7_000), known_starts=True),
+    "save-short": lambda: save_problem(4, (7_000,), known_starts=False),
 }
 
 
@@ -228,12 +227,14 @@ def scores(case, n, logs, estimators):
         gap = case.truth - case.logging_truth
         for name, estimate in estimates.items():
             truth = gap if name == "difference" else case.truth
+            bound = np.nan if name == "difference" else 2 * Z * np.sqrt(case.variance / n)
             rows.append(
                 {
                     "estimator": name,
                     "wrong %": 100.0 * (estimate.low > truth or estimate.high < truth),
                     "given %": 100.0 * (not estimate.reason),
                     "width": 2 * estimate.reach,
+                    "width/bound": 2 * estimate.reach / bound if np.isfinite(bound) else np.nan,
                     "error": (estimate.value - truth) ** 2,
                     "unsupported %": 100.0 * (found.status == "unsupported"),
                     "misspecified %": 100.0 * (found.status in ("misspecified", "drifting")),
@@ -242,12 +243,11 @@ def scores(case, n, logs, estimators):
             )
     table = pd.DataFrame(rows).groupby("estimator", sort=False).mean()
     table["error"] **= 0.5
-    table.insert(3, "width/bound", table["width"] / (2 * Z * np.sqrt(case.variance / n)))
     return table
 
 
 def speed():
-    """A million rows of Taxi, from a data frame to the result."""
+    """A million rows of Taxi, from a data frame to the result, with every estimator and state."""
     case = CASES["taxi"]()
     log = case.evaluation(1_000_000, np.random.default_rng(0)).log
     lasts = np.isin(np.arange(len(log)), log.lasts[:-1])
@@ -271,9 +271,10 @@ def main():
             speed()
             continue
         case, began = CASES[name](), time.process_time()
-        table = pd.concat({n: scores(case, n, arguments.logs, estimators) for n in case.lengths})
         print(f"\n{name}: value {case.truth:.4f}, logging policy {case.logging_truth:.4f}")
-        print(table.to_string(float_format="{:.3g}".format, na_rep="–"))
+        for n in case.lengths:
+            table = scores(case, n, arguments.logs, estimators).rename_axis(f"{n:,} rows")
+            print(table.to_string(float_format="{:.3g}".format, na_rep="–"), flush=True)
         print(f"{time.process_time() - began:.0f} s of CPU", flush=True)
 
 

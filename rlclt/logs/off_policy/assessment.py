@@ -67,15 +67,11 @@ def assess(evaluation: Evaluation, estimators: Mapping[str, Plugin], chosen: str
         status = Status.UNSUPPORTED
     elif start.reason:
         status = Status.TOO_SHORT
-    logging, own = evaluation.logging_start, Estimate.withheld(Reason.NO_STARTS)
-    difference = Estimate.withheld(start.reason or Reason.NO_STARTS)
-    if logging is not None:
-        own = evaluation.logging_interval(logging)
-        if found.linearised is not None and not (start.reason or own.reason):
-            difference = (found.linearised - logging).interval()
-            difference = _within(difference, start.low - own.high, start.high - own.low)
-        else:
-            difference = Estimate.withheld(start.reason or own.reason, start.value - own.value)
+    logging, own = evaluation.logging_start, evaluation.logging_interval()
+    difference = Estimate.withheld(start.reason or own.reason, start.value - own.value)
+    if not difference.reason and found.linearised is not None and logging is not None:
+        difference = (found.linearised - logging).interval()
+        difference = _within(difference, start.low - own.high, start.high - own.low)
     if status != Status.ESTIMATED and _is_guess(found, status):
         start, difference = _without_value(start), _without_value(difference)
     return Assessment(status, chosen, findings, start, own, difference, dissenter, doubt)

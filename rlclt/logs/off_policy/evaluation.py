@@ -14,11 +14,11 @@ from rlclt.hooks.plugin import Plugin
 from rlclt.logs.estimates import Estimate, Reason
 from rlclt.logs.log import Ending
 from rlclt.logs.off_policy.linear import FeatureModel
-from rlclt.logs.off_policy.model_checks import Checks, check_model
+from rlclt.logs.off_policy.model_checks import Checks, check_model, features_fit
 from rlclt.logs.off_policy.models import Answer, Model, Query
 from rlclt.logs.off_policy.sums import Linearised
 from rlclt.logs.off_policy.tabular import TabularModel
-from rlclt.logs.off_policy.targets import Target, logging_policy
+from rlclt.logs.off_policy.targets import Target, by_state_alone, logging_policy
 from rlclt.logs.off_policy.timeline import ENDLESS, Timeline
 from rlclt.logs.off_policy.weighting import FEWEST_EFFECTIVE, Weights, effective_count
 
@@ -91,8 +91,21 @@ class Evaluation:
         return self._fit(self.target)
 
     @functools.cached_property
-    def logging_model(self) -> Model:
+    def _logging_model(self) -> Model:
         return self._fit(logging_policy(self.log, self.target, self.tabular))
+
+    @functools.cached_property
+    def logging_values(self) -> Model | None:
+        """The model of the logging policy's values of states; None if it fails its checks.
+
+        A continuous state shows one draw of that policy at most, so its values are fitted directly.
+        """
+        if self.checks.failed or not self.log.has_states:
+            return None
+        if self.tabular:
+            return self._logging_model
+        model = self._fit(by_state_alone(self.log))
+        return model if features_fit(model) else None
 
     @functools.cached_property
     def _start_query(self) -> Query:
@@ -112,7 +125,7 @@ class Evaluation:
         scale = self.target.ratios(self.log) if self.target.by_ratios else np.ones(len(self.log))
         action = self.target.taken * self.target.discrete
         weights, approximate = self.answer.weights, self._features is not None
-        return check_model(self.model, self.logging_model, weights, action, scale, approximate)
+        return check_model(self.model, self._logging_model, weights, action, scale, approximate)
 
     def linearised(self, answer: Answer, start_values: Floats | None = None) -> Linearised:
         """`start_values` are those of the log's starts, whose mean has an error of its own."""
@@ -237,9 +250,10 @@ class Evaluation:
         """
         line, log = self.timeline, self.log
         if not self._has_returns:
-            if not log.has_states or (self._starts is None and not len(line.starts)):
+            model = self.logging_values
+            if model is None or (self._starts is None and not len(line.starts)):
                 return None
-            return self._start_of(self.logging_model, self.logging_model.answer(self._start_query))
+            return self._start_of(model, model.answer(self._start_query))
         modelled = log.has_states and not self.checks.failed
         counted = log.real_starts.copy()
         counted[-1] &= modelled or log.endings[-1] != Ending.CUT_SHORT
@@ -258,8 +272,8 @@ class Evaluation:
         row = log.firsts[cut] + kept[cut]
         inside = kept[cut] < line.lengths[cut]
         last = np.where(inside, log.state[row * inside], log.next_state[row - 1])
-        returns[cut] += line.gamma ** kept[cut] * self.logging_model.values(last, kept[cut])
-        tail = self.linearised(self.logging_model.answer(Query(last, share, kept[cut])))
+        returns[cut] += line.gamma ** kept[cut] * self._logging_model.values(last, kept[cut])
+        tail = self.linearised(self._logging_model.answer(Query(last, share, kept[cut])))
         mean = mean_of(returns, counted)
         allowance = np.hypot(mean.allowance, tail.allowance)
         return Linearised(mean.value, mean.influence + tail.influence, allowance, tail.bound)
@@ -268,9 +282,12 @@ class Evaluation:
     def _has_returns(self) -> bool:
         return self._starts is None and self.timeline.episodic and len(self.timeline.starts) > 1
 
-    def logging_interval(self, found: Linearised) -> Estimate:
-        fails = not self._has_returns and bool(self.checks.failed)
-        estimate = self.interval(found, {Lack.MODEL_FAILS: fails})
+    def logging_interval(self) -> Estimate:
+        if (found := self.logging_start) is None:
+            startless = self._starts is None and not len(self.timeline.starts)
+            lack = Lack.MODEL_FAILS if self.log.has_states else Reason.FEW_EPISODES
+            return Estimate.withheld(Reason.NO_STARTS if startless else lack)
+        estimate = self.interval(found)
         if estimate.reason == Reason.NO_VARIATION:  # a policy with no randomness has one return
             return Estimate(found.value, found.value, found.value)
         return estimate

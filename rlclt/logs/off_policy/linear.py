@@ -1,4 +1,4 @@
-"""The model of a log with features: Q(s, a) = (φ(s) ⊗ ψ(a))·θ, by LSTD with the target's action.
+"""The model of a log with features: Q(s, a) = (ψ(a) ⊗ φ(s))·θ, by LSTD with the target's action.
 
 ψ(a) marks a discrete action, or holds polynomials in a continuous one. Where the target is known
 only by its probabilities of the logged actions, ψ is 1 and each row is weighted by their ratio.
@@ -12,15 +12,14 @@ from scipy import linalg
 
 from rlclt.base import limits
 from rlclt.base.linalg import dense
+from rlclt.base.normal import Z
 from rlclt.base.types import Bools, Floats, Ints, Matrix
-from rlclt.logs.log import coordinates_of
 from rlclt.logs.off_policy.models import FEWEST_VISITS, Answer, Gap, Model, Query
 from rlclt.logs.off_policy.regions import regions_of
 from rlclt.logs.off_policy.targets import Target
 from rlclt.logs.off_policy.timeline import Timeline
 
 _CHUNK_ENTRIES = 2**21
-_MOST_REGIONS, _ROWS_A_REGION = 64, 100
 # No logged row has a leverage above 1, so this is well outside of what the log has.
 _EXTRAPOLATING = 4.0
 _RIDGE = 1e-9
@@ -54,7 +53,7 @@ class FeatureModel(Model):
         return np.hstack([actions * ~last, actions * last])
 
     def _rows(self, state: Ints, actions: Floats) -> Floats:
-        products = dense(self._features[state])[:, :, None] * actions[:, None, :]
+        products = actions[:, :, None] * dense(self._features[state])[:, None, :]
         return products.reshape(len(state), self._size)
 
     def _expected(self, state: Ints, final: bool = False) -> Floats:
@@ -101,7 +100,7 @@ class FeatureModel(Model):
         return np.asarray((by_action * self._taken[rows]).sum(axis=1))
 
     def _shaped(self, theta: Floats) -> Floats:
-        return theta.reshape(self._features.shape[1], -1)
+        return theta.reshape(-1, self._features.shape[1]).T
 
     def _by_layer(self, step: Ints) -> Iterator[tuple[int, Ints]]:
         layer = np.minimum(step, self.timeline.layers or 0)
@@ -132,7 +131,7 @@ class FeatureModel(Model):
 
     def unexplained(self, amounts: Floats) -> Floats:
         spread = self._taken * (self._weights * amounts)[:, None]
-        totals = np.ravel(self._features[self.timeline.log.state].T @ spread)
+        totals = np.ravel(self._features[self.timeline.log.state].T @ spread, order="F")
         return amounts - self._on_rows(self._basis @ (self._basis.T @ totals))
 
     def _leverages(self, state: Ints, actions: Floats) -> Floats:
@@ -153,7 +152,7 @@ class FeatureModel(Model):
                 self._target.expected[query.state[at]], bool(self._last(layer))
             )
             total = self._features[query.state[at]].T @ (chances * query.weight[at, None])
-            entering[layer] = np.ravel(total) @ self._basis
+            entering[layer] = np.ravel(total, order="F") @ self._basis
         if not self.timeline.layers:
             yield 0, self._basis @ (entering[0] @ self._inverse)
             return
@@ -169,7 +168,7 @@ class FeatureModel(Model):
             weight = self._on_rows(parameters) * self._weights
             influence += weight * self._errors_at(layer)
             weights += weight
-        arriving = np.zeros(len(self._region))
+        arriving = np.zeros(len(self.timeline.regions))
         np.add.at(arriving, query.state, np.abs(query.weight))
         onward = self.timeline.gamma * np.abs(weights) * self._going
         arriving += np.bincount(self._following, onward, len(arriving))
@@ -188,26 +187,36 @@ class FeatureModel(Model):
             float(query.weight @ self.values(query.state, query.step)),
             influence * self._inflation,
             weights,
-            2 * typical * np.abs([errors.min(), errors.max()]),
+            np.hypot(2 * typical * np.abs([errors.min(), errors.max()]), self._drawn(query)),
             np.full(2, untried * np.ptp(self.timeline.value_range())),
             untried,
             float(barely.sum()),
             self._gaps(never, tried=False) + self._gaps(barely, tried=True),
         )
 
-    @functools.cached_property
-    def _points(self) -> Floats:
-        return coordinates_of(self.timeline.log.labels)
+    def _drawn(self, query: Query) -> float:
+        """Room for knowing a random agent's first action only from a number of its draws.
 
-    @functools.cached_property
-    def _region(self) -> Ints:
-        log = self.timeline.log
-        return regions_of(self._points, log.state, min(len(log) // _ROWS_A_REGION, _MOST_REGIONS))
+        A state with one draw is among the log's own, whose spread already shows that noise.
+        """
+        draws = self._target.draws
+        if draws is None:
+            return 0.0
+        chances = self._target.expected[query.state]
+        q = (self._features[query.state] @ self._shaped(self._theta[0]))[:, : chances.shape[1]]
+        spread = (chances * (q - (chances * q).sum(axis=1, keepdims=True)) ** 2).sum(axis=1)
+        return float(
+            Z * np.sqrt(query.weight**2 @ (spread / np.maximum(draws[query.state] - 1, 1)))
+        )
 
     @functools.cached_property
     def _chances(self) -> Floats:
         """(states, kinds): the target's chance of each action, or 1 where they are not discrete."""
-        return self._target.expected if self._target.discrete else np.ones((len(self._region), 1))
+        return (
+            self._target.expected
+            if self._target.discrete
+            else np.ones((len(self.timeline.regions), 1))
+        )
 
     @functools.cached_property
     def strata(self) -> Ints:  # type: ignore[override]
@@ -215,22 +224,22 @@ class FeatureModel(Model):
         if self._target.points is not None:
             kind = regions_of(np.asarray(log.action_labels), self._target.taken, 4)[log.action]
         return np.asarray(
-            (self._region[log.state] * (kind.max() + 1) + kind) * 2 + self.timeline.final
+            (self.timeline.regions[log.state] * (kind.max() + 1) + kind) * 2 + self.timeline.final
         )
 
     @functools.cached_property
     def _tries(self) -> Floats:
         """(regions, kinds)"""
-        tries = np.zeros((self._region.max() + 1, self._chances.shape[1]))
+        tries = np.zeros((self.timeline.regions.max() + 1, self._chances.shape[1]))
         kind = self._target.taken * self._target.discrete
-        np.add.at(tries, (self._region[self.timeline.log.state], kind), 1)
+        np.add.at(tries, (self.timeline.regions[self.timeline.log.state], kind), 1)
         return tries
 
     @functools.cached_property
     def _missing(self) -> Floats:
         """(states, kinds): the chance of an action that the log has not tried near that state."""
-        log, target, every = self.timeline.log, self._target, np.arange(len(self._region))
-        untried = (self._tries == 0)[self._region] * 1.0
+        log, target, every = self.timeline.log, self._target, np.arange(len(self.timeline.regions))
+        untried = (self._tries == 0)[self.timeline.regions] * 1.0
         if target.points is not None:
             untried[:, 0] = self._share_outside(target.points)
         elif target.by_ratios:
@@ -249,23 +258,26 @@ class FeatureModel(Model):
     def _share_outside(self, points: Floats) -> Floats:
         """Of the (states, draws, axes) actions, the share well outside those logged nearby."""
         log = self.timeline.log
-        taken, place = np.asarray(log.action_labels)[log.action], self._region[log.state]
+        taken, place = np.asarray(log.action_labels)[log.action], self.timeline.regions[log.state]
         low, high = np.full((2, len(self._tries), taken.shape[1]), np.inf) * [[[1]], [[-1]]]
         np.minimum.at(low, place, taken)
         np.maximum.at(high, place, taken)
         margin = (high - low).clip(0) / 8 + 1e-6 * np.abs(taken).max()
-        low, high = (low - margin)[self._region, None], (high + margin)[self._region, None]
+        low, high = (
+            (low - margin)[self.timeline.regions, None],
+            (high + margin)[self.timeline.regions, None],
+        )
         return np.asarray(((points < low) | (points > high)).any(axis=2).mean(axis=1))
 
     def _by_region(self, arriving: Floats, chances: Floats) -> Floats:
         totals = np.zeros(self._tries.shape)
-        np.add.at(totals, self._region, arriving[:, None] * chances)
+        np.add.at(totals, self.timeline.regions, arriving[:, None] * chances)
         return totals
 
     def _gaps(self, shares: Floats, tried: bool) -> list[Gap]:
         gaps = []
         for region, kind in np.argwhere(shares > 0):
-            centre = np.median(self._points[self._region == region], axis=0)
+            centre = np.median(self.timeline.points[self.timeline.regions == region], axis=0)
             place = f"near ({', '.join(f'{x:.3g}' for x in centre)})"
             action = self._target.action_name(kind) if self._target.discrete else "the target's"
             tries = int(self._tries[region, kind]) if tried else 0

@@ -128,6 +128,12 @@ def _history(line: Timeline, strata: Ints, errors: Floats, action: Ints) -> Iter
     yield (1 + (same.to_numpy() > usual[action] * line.step)) * later
 
 
+def features_fit(model: Model) -> bool:
+    """Whether the errors lean neither way in any region."""
+    errors = _Errors(model.errors(), model.strata, _judged(model.timeline))
+    return not len(errors.rows) or 2 * min(errors.by_stratum()) >= FALSE_ALARMS
+
+
 def check_model(
     model: Model, logging: Model, weights: Floats, action: Ints, scale: Floats, features: bool
 ) -> Checks:

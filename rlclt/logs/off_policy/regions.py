@@ -10,6 +10,7 @@ from rlclt.hooks.protocols import States
 
 _MOST_FEATURES = 320
 _HIGHEST_DEGREE = 8
+_MOST_MULTIPLIED = 8
 _SAMPLE = 20_000
 
 
@@ -50,5 +51,9 @@ def default_features(points: Floats, visits: Ints, actions: int) -> tuple[Floats
     ranks = np.column_stack([np.searchsorted(sample[:, i], points[:, i]) for i in varying])
     ends = np.zeros(len(varying)), np.full(len(varying), float(len(sample)))
     centred = (points - sample[len(sample) // 2])[:, varying]
-    name = f"the coordinates, and polynomials of degree {degree} in their ranks"
-    return np.hstack([polynomials(ranks.astype(np.float64), degree, *ends), centred]), name
+    # The values of linear dynamics with quadratic costs are quadratic, and so are fitted exactly.
+    first, second = np.triu_indices(len(varying) * (len(varying) <= _MOST_MULTIPLIED))
+    own = np.hstack([centred, centred[:, first] * centred[:, second]])
+    what = "quadratics in the coordinates" if len(first) else "the coordinates"
+    name = f"{what}, and polynomials of degree {degree} in their ranks"
+    return np.hstack([polynomials(ranks.astype(np.float64), degree, *ends), own]), name

@@ -21,6 +21,9 @@ _PROBE_CALLS = 10_000
 _MOST_CALLS = 400_000
 _CALLS_A_VISIT = 10
 _FEWEST_DRAWS = 8
+_MOST_DRAWS = 2_000
+STARTS_SHOWN = 10
+"""How many of a continuous log's first states get values, unless the user lists others."""
 
 Ask = Callable[[int], Array | agents.Density]
 
@@ -61,9 +64,13 @@ def _calls(log: Log) -> Ints:
     """
     visits = np.bincount(log.state, minlength=len(log.labels))
     wanted = np.ceil(visits * min(_CALLS_A_VISIT, _MOST_CALLS / len(log))).astype(np.int64)
+    needed, reported = np.where(visits > 1, wanted, 1), np.ones(len(visits), dtype=bool)
     if log.continuous:
-        return np.where(visits > 1, wanted, 1)
-    return np.asarray(np.maximum(wanted, np.clip(_MOST_CALLS // (4 * len(visits)), 2, 2_000)))
+        reported[log.state] = reported[log.next_state[log.next_state >= 0]] = False
+        reported[log.state[log.firsts[:STARTS_SHOWN]]] = True
+    # A state whose own value is reported needs many draws, however seldom it is met.
+    plenty = np.clip(_MOST_CALLS // (4 * reported.sum()), 2, _MOST_DRAWS)
+    return np.where(reported, np.maximum(needed, plenty), needed)
 
 
 def _answers(ask: Ask, log: Log) -> tuple[list[Any], Ints]:

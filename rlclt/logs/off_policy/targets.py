@@ -51,7 +51,9 @@ class Target:
         return self.actions is None and self.points is None
 
     def ratios(self, log: Log) -> Floats:
-        assert self.chance is not None
+        """All 1 for the logging policy itself, which has no `chance`."""
+        if self.chance is None:
+            return np.ones(len(log))
         assert log.action_prob is not None
         return self.chance / log.action_prob
 
@@ -114,15 +116,19 @@ def from_column(log: Log) -> Target:
             "With these observations or actions, target_prob needs an action_prob column beside "
             "it. Add one, or give the target as a function."
         )
+    return by_state_alone(log, name, chance)
+
+
+def by_state_alone(log: Log, name: str = "", chance: Floats | None = None) -> Target:
+    """A policy whose model has no features of actions. With no `chance`, it is the logging one."""
     everywhere, one = np.ones((len(log.labels), 1)), np.ones((1, 1))
     return Target(name, everywhere, np.zeros(len(log), np.int64), basis=one, chance=chance)
 
 
 def logging_policy(log: Log, target: Target, tabular: bool) -> Target:
     """What the log's own policy was seen to do, in the terms of `target`."""
-    assert log.action_prob is not None or not target.by_ratios
     if target.by_ratios:
-        return dataclasses.replace(target, chance=log.action_prob)
+        return by_state_alone(log)
     size, visits = len(log.labels), np.bincount(log.state, minlength=len(log.labels))
     if target.discrete:
         pairs = log.state.astype(np.int64) * target.expected.shape[1] + target.taken

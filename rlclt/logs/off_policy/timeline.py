@@ -8,7 +8,8 @@ from scipy import spatial
 
 from rlclt.base.types import Bools, Floats, Ints
 from rlclt.logs import tails
-from rlclt.logs.log import Ending, Log
+from rlclt.logs.log import Ending, Log, coordinates_of
+from rlclt.logs.off_policy.regions import regions_of
 from rlclt.logs.returns import RewardRange, clock_of, discounts, episode_returns, lengths_of
 from rlclt.tables.cells import NO_LABEL
 
@@ -16,6 +17,7 @@ FEWEST_EPISODES = 20
 _BLOCKS = 64
 _DEADLINE_CHANCE = 1e-4
 _NEIGHBOURS = 10
+_MOST_REGIONS, _ROWS_A_REGION = 64, 100
 # γ = 1 is taken as this, so that a target that never finishes has a huge value, not a singular one.
 _LONGEST_DISCOUNT = 1 - 1e-9
 ENDLESS = 1e7
@@ -53,6 +55,16 @@ class Timeline:
     def starts(self) -> Ints:
         """The rows that follow a reset."""
         return self.log.firsts[self.log.real_starts]
+
+    @functools.cached_property
+    def points(self) -> Floats:
+        return coordinates_of(self.log.labels)
+
+    @functools.cached_property
+    def regions(self) -> Ints:
+        """Each state's region. Regions have about as many rows each."""
+        most = min(len(self.log) // _ROWS_A_REGION, _MOST_REGIONS)
+        return regions_of(self.points, self.log.state, most)
 
     @functools.cached_property
     def episodic(self) -> bool:

@@ -21,10 +21,11 @@ from rlclt.logs.features import log_features, observations_like
 from rlclt.logs.log import Log
 from rlclt.logs.off_policy.assessment import Assessment, assess, growth_needed
 from rlclt.logs.off_policy.choosing import target_on
-from rlclt.logs.off_policy.evaluation import Evaluation
+from rlclt.logs.off_policy.evaluation import Evaluation, Lack
 from rlclt.logs.off_policy.protocols import Estimator
 from rlclt.logs.off_policy.regions import default_features
 from rlclt.logs.off_policy.state_values import state_intervals, weighted_sum
+from rlclt.logs.off_policy.target_agents import STARTS_SHOWN
 from rlclt.logs.off_policy.timeline import Timeline
 from rlclt.logs.values import Options, places_in
 from rlclt.sources.policies.forms import PolicyLike
@@ -33,7 +34,6 @@ EstimatorsLike: TypeAlias = str | Estimator | Sequence[str | Estimator]
 """A spec such as "doubly-robust:folds=5", a plugin's instance, or several of either."""
 Observations: TypeAlias = Sequence[object] | Array
 
-_STARTS_SHOWN = 10
 _MOST_SHOWN = 1_000
 
 
@@ -102,7 +102,7 @@ class TargetValues:
         if self.places is not None:
             return self.places
         if log.continuous:
-            return np.array(list(dict.fromkeys(log.state[log.firsts[:_STARTS_SHOWN]])))
+            return np.array(list(dict.fromkeys(log.state[log.firsts[:STARTS_SHOWN]])))
         if len(log.labels) <= limits.MAX_FEATURES:
             return np.arange(len(log.labels))
         return np.sort(np.argsort(-np.bincount(log.state), kind="stable")[:_MOST_SHOWN])
@@ -122,7 +122,9 @@ class TargetValues:
             return Intervals.unknown(0, Reason.NO_MODEL)
         if doubt := self.assessment.doubt_of_model:
             return Intervals.unknown(len(self.reported), doubt)
-        model = self.evaluation.logging_model if logging else self.evaluation.model
+        model = self.evaluation.logging_values if logging else self.evaluation.model
+        if model is None:
+            return Intervals.unknown(len(self.reported), Lack.MODEL_FAILS)
         return state_intervals(self.evaluation, model, self.reported)
 
     @functools.cached_property
