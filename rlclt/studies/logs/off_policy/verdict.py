@@ -76,7 +76,7 @@ def verdict_of(found: TargetValues, support: Support) -> Verdict:
 
 def _what(found: TargetValues) -> str:
     line = found.timeline
-    steps = f" over {line.horizon:,} steps" if line.horizon else ""
+    steps = f" over {line.horizon:,} step{'s' * (line.horizon > 1)}" if line.horizon else ""
     alone = found.request.starts is None and len(line.starts) == 1
     name = "value from the log's only start" if alone else "discounted start value"
     return f"{name}{steps} (γ = {line.discount:g})"
@@ -117,7 +117,8 @@ def _needed(found: TargetValues) -> list[str]:
 def _thin(support: Support) -> list[str]:
     said = []
     if math.isfinite(support.effective_episodes):
-        said.append(f"It rests on {text.short(support.effective_episodes)} effective episodes.")
+        count = float(f"{support.effective_episodes:.2g}")
+        said.append(f"It rests on about {count:,.0f} effective episodes.")
     if support.untried > _NOTICEABLE:
         said.append(
             f"{share(support.untried)} of the target's future lies beyond what the log tried, and "
@@ -139,7 +140,8 @@ def _unsupported(found: TargetValues, support: Support) -> list[str]:
         f"{share(support.untried)} of the target's future lies beyond {cause}."
     ]
     if start.reason:
-        return [*said, f"There is no interval for its value: {start.reason}.", remedy]
+        advice = "; --horizon gives one" if start.reason == Lack.UNBOUNDED else ""
+        return [*said, f"There is no interval for its value: {start.reason}{advice}.", remedy]
     low, high = (text.to_error(end, start.reach) for end in (start.low, start.high))
     assumed = "rewards there keep within those in the log (--reward-range sets others)"
     condition = f", if {assumed}" if found.options.reward_range is None else ""

@@ -1,0 +1,163 @@
+"""What happens where the log does not cover the target, or its model is wrong."""
+
+import dataclasses
+import runpy
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import rlclt
+from support import INPUTS
+from target_logs import Mdp, holds
+
+MDP = Mdp.random(0)
+UNIFORM, WANTED = np.full((4, 2), 0.5), MDP.policy(2)
+LOG = MDP.log(UNIFORM, 3_000)
+
+
+def bandit(**rewards_by_action):
+    rows = [(action, paid) for action, rewards in rewards_by_action.items() for paid in rewards]
+    frame = pd.DataFrame(rows, columns=["action", "reward"]).assign(state=0, terminated=True)
+    return frame.sample(frac=1, random_state=0, ignore_index=True)
+
+
+def test_what_was_never_tried_is_bounded_and_named():
+    log, target = bandit(old=[4.0, 6.0] * 5_000), {0: {"old": 0.7, "new": 0.3}}
+    found = rlclt.estimate(log, 0.9, target=target, reward_range=(-1, 8), horizon=1)
+    assert (found.verdict.status, found.best, found.comparison) == (
+        "unsupported",
+        None,
+        "not yet known",
+    )
+    assert (found.start.low, found.start.high) == pytest.approx((3.2, 5.9), abs=0.02)
+    assert np.isnan(found.start.value)
+    assert found.support.untried == pytest.approx(0.3)
+    assert dict(found.support.gaps[0]) == pytest.approx(
+        {"state": "0", "action": "new", "tries": 0, "share": 0.3}
+    )
+    assert "Collect steps that take action new in state 0" in found.verdict.text
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_bound_holds_whatever_the_untried_action_does(seed):
+    logging, mdp = UNIFORM.copy(), dataclasses.replace(Mdp.random(seed), noise=0)
+    logging[1] = [1, 0]
+    found = rlclt.estimate(mdp.log(logging, 3_000), 0.9, target=WANTED)
+    assert found.verdict.status == "unsupported"
+    seen = np.delete(mdp.reward.ravel(), 3)
+    for paid in (seen.min(), seen.max()):
+        moves, reward = mdp.P.copy(), mdp.reward.copy()
+        moves[1, 1], reward[1, 1] = np.eye(4)[1], paid
+        truth = dataclasses.replace(mdp, P=moves, reward=reward).value(WANTED, 0.9)
+        assert found.start.low < truth < found.start.high
+    # The discounted chance of coming to that action, from a problem that pays 1 there and stops.
+    moves[1, 1], reward[:] = 0, 0
+    reward[1, 1] = 1
+    share = dataclasses.replace(mdp, P=moves, reward=reward).value(WANTED, 0.9)
+    assert found.support.untried == pytest.approx(share, abs=0.04)
+
+
+def test_an_outcome_too_rare_to_have_been_seen_is_allowed_for():
+    log = bandit(usual=[0.0, 1.0] * 200, rare=[0.0] * 4)
+    found = rlclt.estimate(log, 1, target={0: "rare"})
+    assert found.start.high == pytest.approx(2 / 5, abs=0.01)  # twice the rule of succession
+    assert (found.support.barely, found.support.effective_episodes) == pytest.approx((1, 4))
+
+
+def test_a_hidden_state_fails_the_model_and_no_winner_is_named():
+    moves = np.broadcast_to(np.eye(2)[:, None], (2, 2, 2))  # the hidden state never changes
+    hidden = Mdp(moves, np.array([[1.0, 0], [0, 3]]), np.array([0.5, 0.5]), stop=0.4)
+    log = hidden.log(np.full((2, 2), 0.5), 4_000).assign(state=0, next_state=0)
+    found = rlclt.estimate(log, 0.9, target=[[0.3, 0.7]])
+    assert (found.verdict.status, found.best) == ("misspecified", None)
+    assert np.isnan(
+        [found.start.value, found.start.low, *found.value, found.difference.start.low]
+    ).all()
+    assert "--estimator doubly-robust" in found.verdict.text
+    robust = rlclt.estimate(log, 0.9, target=[[0.3, 0.7]], estimators="doubly-robust")
+    assert holds(robust.start, hidden.value(np.array([[0.3, 0.7]] * 2), 0.9), 0.8)
+
+
+def test_the_model_must_reproduce_the_logging_policys_returns():
+    step = LOG.groupby("episode").cumcount()
+    found = rlclt.estimate(LOG.assign(reward=LOG.reward + 0.05 * step), 0.9, target=WANTED)
+    assert found.verdict.status == "misspecified"
+    assert max(found.checks["returns"], found.checks["clock"]) < 1e-4
+
+
+def test_a_logging_policy_that_changes_is_no_fault_but_an_environment_is():
+    later = MDP.log(MDP.policy(5), 3_000, seed=1).eval("episode = episode + 3000")
+    found = rlclt.estimate(pd.concat([LOG, later]), 0.9, target=WANTED)
+    assert holds(found.start, MDP.value(WANTED, 0.9), 0.2)
+    changed = pd.concat([LOG, later.assign(reward=later.reward + 0.2)])
+    assert rlclt.estimate(changed, 0.9, target=WANTED).verdict.status == "drifting"
+
+
+def test_wrong_probabilities_make_the_estimators_disagree():
+    log = bandit(a=[0.9, 1.1] * 2_000, b=[-0.1, 0.1] * 2_000)
+    log["action_prob"] = np.where(log.action == "a", 0.25, 0.75)
+    found = rlclt.estimate(log, 1, target={0: "a"})
+    assert (found.verdict.status, found.best) == ("misspecified", None)
+    assert found.start.reason == "the estimators disagree"
+
+
+def test_features_that_miss_are_caught():
+    found = rlclt.estimate(LOG, 0.9, target=WANTED, features=np.ones((4, 1)))
+    assert (found.verdict.status, found.checks["features"] < 1e-4) == ("misspecified", True)
+
+
+def test_heavy_tails_get_no_interval():
+    log = LOG.assign(reward=np.random.default_rng(0).pareto(1.2, len(LOG)))
+    found = rlclt.estimate(log, 0.9, target=WANTED)
+    assert found.verdict.status == "heavy-tailed"
+    assert np.isnan([found.start.low, *found.low]).all()
+
+
+def test_a_clock_that_the_observations_hide_is_counted():
+    inventory = runpy.run_path(INPUTS / "inventory.py")
+    log = rlclt.record(inventory["Inventory"](), steps=45_000)
+    found = rlclt.estimate(log, 0.99, target=inventory["order_up_to_nine"])
+    assert found.horizon == 30
+    assert holds(found.start, -226.42, 16)
+
+
+@pytest.mark.parametrize("with_next_state", [True, False])
+def test_a_time_limit_is_no_termination(with_next_state):
+    log = MDP.log(UNIFORM, 12_000, limit=3).eval("reward = reward + 2")
+    log = log if with_next_state else log.drop(columns="next_state")
+    found, shifted = (
+        rlclt.estimate(log, 0.9, target=WANTED),
+        dataclasses.replace(MDP, reward=MDP.reward + 2),
+    )
+    assert holds(found.start, shifted.value(WANTED, 0.9), 0.4)
+    assert holds(found.logging_start, shifted.value(UNIFORM, 0.9), 0.4)
+    for answer in found.estimators.values():
+        assert not answer.high < shifted.value(WANTED, 0.9)
+
+
+def test_importance_sampling_on_too_few_effective_episodes_gives_nothing():
+    lake = rlclt.record("FrozenLake-v1", steps=10_000)
+    target = rlclt.Chain.from_env("FrozenLake-v1", "optimal").model.policy
+    found = rlclt.estimate(lake, 0.99, target=target, estimators="per-decision")
+    assert (found.verdict.status, found.start.reason) == ("too-short", "too few effective episodes")
+    assert np.isnan(found.start.value)
+    assert holds(found.markov_start, 0.542, 0.7)
+
+
+def test_a_target_that_never_finishes_has_no_value_at_gamma_one():
+    log = pd.DataFrame({"action": [0, 1] * 200, "terminated": [False, True] * 200})
+    found = rlclt.estimate(log.assign(state=0, next_state=0, reward=-1.0), 1, target=[0])
+    assert np.isnan([found.start.value, found.start.low]).all()
+
+
+def test_the_data_needed_is_what_settles_the_comparison():
+    log = bandit(a=[-0.95, 1.05] * 200, b=[-1.0, 1.0] * 200)
+    found = rlclt.estimate(log, 1, target={0: "a"})
+    assert found.comparison == "not yet known"
+    # The gain is 0.025 and n·Var is 1, so four logs in five show it at (1.96 + 0.84)²/0.025².
+    assert found.episodes_needed + 800 == pytest.approx(2.8**2 / 0.025**2, rel=0.05)
+    precise = rlclt.estimate(log, 1, target={0: "a"}, precision=0.01)
+    assert precise.episodes_needed + 800 == pytest.approx(2 * (1.96 / 0.01) ** 2, rel=0.05)
+    worse = rlclt.estimate(bandit(a=[0.0, 1] * 99, b=[1.0, 2] * 99), 1, target={0: "a"})
+    assert (worse.comparison, worse.best) == ("worse", "the logging policy")
