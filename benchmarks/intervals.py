@@ -1,39 +1,184 @@
-"""The coverage table of docs/logs.md: `python benchmarks/intervals.py`."""
+"""The tables of docs/logs.md: `python benchmarks/intervals.py [--share 0.1] [PROBLEM …]`.
 
-from concurrent.futures import ProcessPoolExecutor
+It exits with 1 if a start value or a state is shown to get a wrong interval in over 7% of logs.
+`methods` and `scale` may be named like problems.
+"""
+
+import argparse
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
 
 import gymnasium
 import numpy as np
+import pandas as pd
+import rollouts
+from scipy import stats
 
 import rlclt
+from rlclt.logs.reading.episodes import read_log
+from rlclt.logs.values import LogValues, Options
 
-LOGS = 1_000
-LENGTHS = [500, 2_000, 10_000, 50_000]
+LOGS, SLOW_LOGS = 1_000, 200
+LENGTHS = (2_000, 10_000, 50_000)
+ALLOWED = 0.07
+
+# Each has the environment, whether its time limit applies, and the lengths.
+EXACT = {
+    "FrozenLake": ("FrozenLake-v1", True, LENGTHS),
+    "FrozenLake8x8": ("FrozenLake8x8-v1", True, (10_000, 50_000, 200_000)),
+    "CliffWalking": ("CliffWalking-v1", False, (10_000, 50_000, 200_000)),
+}
+# Each has the task, and the features.
+SIMULATED = {
+    "inventory": (rollouts.INVENTORY, None),
+    "aliased walk": (rollouts.walk([0, 1, 2, 3, 4, 3, 2, 7, 8]), None),
+    "slightly aliased walk": (rollouts.walk([0, 1, 2, 3, 3, 5, 6, 7, 8]), None),
+    "lognormal, σ = 1.5": (rollouts.walk(noise=lambda g, n: g.lognormal(-1.125, 1.5, n)), None),
+    "lognormal, σ = 3": (rollouts.walk(noise=lambda g, n: g.lognormal(-4.5, 3, n)), None),
+    "Pareto, 1.5": (rollouts.walk(noise=lambda g, n: (g.pareto(1.5, n) + 1) / 3), None),
+    "MountainCar": (rollouts.MOUNTAIN_CAR, None),
+    "CartPole": (rollouts.CART_POLE, None),
+    "Pendulum": (rollouts.PENDULUM, None),
+    "MountainCar, tiles": (rollouts.MOUNTAIN_CAR, "tiles"),
+    "CartPole, tiles": (rollouts.CART_POLE, "tiles"),
+    "Pendulum, polynomial": (rollouts.PENDULUM, "polynomial"),
+}
 
 
-def problems() -> dict[str, rlclt.Problem]:
+def row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.1f}" if np.isfinite(share) else "–"
+
+
+def ratio(width: float) -> str:
+    return f"{width:.2f}" if np.isfinite(width) else "–"
+
+
+def passes(wrong: float, logs: int, states: int) -> bool:
+    """The worst of many states is high by chance, so the test is Bonferroni's."""
+    return bool(stats.binom.sf(round(wrong * logs) - 1, logs, ALLOWED) > 0.025 / max(states, 1))
+
+
+def exact(name: str, logs: int) -> bool:
+    env, limited, lengths = EXACT[name]
+    problem = rlclt.Problem(rlclt.Chain.from_env(env, time_limit=limited), rollouts.GAMMA)
+    found = rlclt.coverage(problem, lengths, logs, methods="sandwich", threads=1)
+    start, states = found.start, found.methods["sandwich"]
+    for place, n in enumerate(lengths):
+        cells = [
+            (percent(each.wrong[place]), f"{each.given[place]:.0%}", ratio(each.width[place]))
+            for each in (start, states)
+        ]
+        row(name, f"{n:,}", f"{logs:,}", *cells[0], *cells[1])
+    return passes(start.wrong.max(), logs, 1) and passes(
+        states.wrong.max(), logs, len(found.states)
+    )
+
+
+def truths(task: rollouts.Task, features: str | None) -> tuple[float, object, np.ndarray]:
+    """The start value, the observations to report, and their values."""
+    rng = np.random.default_rng(0)
+    starts = task.reset(rng, 40_000 if task is rollouts.PENDULUM else 400_000)
+    start = task.mean_return(rng, starts)
+    if starts.dtype.kind == "i":
+        values = task.returns_by_observation(rng, 400_000)
+        return start, list(values), np.array(list(values.values()))
+    if features is None:
+        return start, None, np.zeros(0)
+    values = [task.mean_return(rng, np.tile(state, (2_000, 1))) for state in starts[:10]]
+    return start, task.observe(starts[:10]), np.array(values)
+
+
+def simulated(name: str, logs: int) -> bool:
+    task, features = SIMULATED[name]
+    start, at, values = truths(task, features)
+    truth, options = np.append(start, values), Options(rollouts.GAMMA, features)
+    given, wrong = np.zeros((2, len(LENGTHS), len(truth)))
+    for index in range(logs):
+        log = task.log(np.random.default_rng([1, index]), LENGTHS[-1])
+        for place, n in enumerate(LENGTHS):
+            # This is `estimate` without its band, tables and sentences, which take half its time.
+            found = LogValues(read_log({key: log[key][:n] for key in log}), options, at)
+            low, high = (
+                np.append(found.start[e], getattr(found.states, e)) for e in ("low", "high")
+            )
+            given[place] += np.isfinite(low)
+            wrong[place] += (truth < low) | (truth > high)
+    given, wrong = given / logs, wrong / logs
+    for n, offered, missed in zip(LENGTHS, given, wrong, strict=True):
+        states = (percent(missed[1:].max()), f"{offered[1:].mean():.0%}") if len(values) else "––"
+        row(name, f"{n:,}", f"{logs:,}", percent(missed[0]), f"{offered[0]:.0%}", "", *states, "")
+    return passes(wrong[:, 0].max(), logs, 1) and passes(wrong.max(), logs, len(values))
+
+
+def methods(logs: int) -> None:
     slow = rlclt.Chain.from_env(gymnasium.make("rlclt/TwoState-v0", leave=0.02))
-    return {
+    problems = {
         "FrozenLake": rlclt.Problem(rlclt.Chain.from_env("FrozenLake-v1")),
         "Boyan": rlclt.Problem(rlclt.Chain.from_env("rlclt/Boyan-v0")),
         "slow chain": rlclt.Problem(slow, features=np.ones((2, 1))),
     }
+    found = [rlclt.coverage(each, [10_000], logs, threads=1).methods for each in problems.values()]
+    row("Method", *problems)
+    row(*["---"] * (len(problems) + 1))
+    for name in found[0]:
+        cells = (f"{percent(each[name].worst[0])} ({ratio(each[name].width[0])})" for each in found)
+        row(f"`{name}`", *cells)
+
+
+def scale(rows: int) -> None:
+    """The command's time and memory on a long Parquet log."""
+    part = pd.DataFrame(rollouts.walk().log(np.random.default_rng(0), 10**6))
+    part = part[: np.flatnonzero(part["terminated"])[-1] + 1]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "log.parquet"
+        pd.concat([part] * max(round(rows / len(part)), 1)).to_parquet(path, index=False)
+        command = [sys.executable, "-m", "rlclt", "estimate", str(path), "--gamma", "0.99"]
+        began = time.perf_counter()
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    print(
+        f"{rows:,} rows: {time.perf_counter() - began:.1f} s, of which "
+        f"{used.ru_utime + used.ru_stime:.1f} s on the CPU, and {used.ru_maxrss / 1e6:.2f} GB"
+    )
 
 
 def main() -> None:
-    print(
-        "| Problem | Method |", " | ".join(f"n = {n:,}" for n in LENGTHS), "| Width at the last |"
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=["scale", *EXACT, *SIMULATED, "methods"])
+    parser.add_argument("--share", type=float, default=1, help="of the usual number of logs")
+    chosen = parser.parse_args()
+    rollouts.check_against_gymnasium()
+    if "scale" in chosen.names:
+        scale(int(1e7 * chosen.share))
+    row(
+        "Problem",
+        "Rows",
+        "Logs",
+        "Start: wrong, %",
+        "given",
+        "width",
+        "Worst state: wrong, %",
+        "given",
+        "width",
     )
-    print("|---" * (len(LENGTHS) + 3) + "|")
-    with ProcessPoolExecutor() as pool:
-        for name, problem in problems().items():
-            found = rlclt.coverage(problem, LENGTHS, LOGS, executor=pool)
-            for method, score in found.methods.items():
-                cells = (
-                    f"{100 * held:.1f}" + f" ({given:.0%})" * bool(given < 0.995)
-                    for held, given in zip(score["coverage"], score["given"], strict=True)
-                )
-                print(f"| {name} | `{method}` | {' | '.join(cells)} | {score['width'][-1]:.2f} |")
+    row(*["---"] * 9)
+    failed = []
+    for name in (name for name in chosen.names if name not in ("methods", "scale")):
+        slow = name in SIMULATED and SIMULATED[name][1]
+        logs = int((SLOW_LOGS if slow else LOGS) * chosen.share)
+        if not (exact if name in EXACT else simulated)(name, logs):
+            failed.append(name)
+    if "methods" in chosen.names:
+        methods(int(LOGS * chosen.share))
+    sys.exit(f"Wrong too often: {', '.join(failed)}" if failed else 0)
 
 
 if __name__ == "__main__":

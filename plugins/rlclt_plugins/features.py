@@ -31,9 +31,19 @@ def _lattice(states: States, per_axis: int) -> Ints:
     return np.array(list(itertools.product(range(per_axis), repeat=axes)))
 
 
+def _ranks(cells: Ints) -> Ints:
+    """Each row's place among the distinct rows, in sorted order. Sorting one key is far faster."""
+    key = np.zeros(len(cells), dtype=np.int64)
+    for column in (cells - cells.min(axis=0)).T:
+        if int(key.max()) * int(column.max() + 1) > 2**61:
+            key = np.unique(key, return_inverse=True)[1]
+        key = key * (column.max() + 1) + column
+    return np.unique(key, return_inverse=True)[1]
+
+
 def _indicators(cells: list[Ints]) -> Matrix:
     """One feature for each occupied cell of each partition; `cells` are (states, axes)."""
-    codes = [np.unique(each, axis=0, return_inverse=True)[1].ravel() for each in cells]
+    codes = [_ranks(each) for each in cells]
     firsts = np.cumsum([0, *(code.max() + 1 for code in codes)])
     columns = (np.column_stack(codes) + firsts[:-1]).ravel()
     return sparse.csr_array(
