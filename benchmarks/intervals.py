@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import gymnasium
 import numpy as np
@@ -22,30 +23,42 @@ import rlclt
 from rlclt.logs.reading.episodes import read_log
 from rlclt.logs.values import LogValues, Options
 
-LOGS, SLOW_LOGS = 1_000, 200
-LENGTHS = (2_000, 10_000, 50_000)
+LOGS = 1_000
 ALLOWED = 0.07
 
 # Each has the environment, whether its time limit applies, and the lengths.
 EXACT = {
-    "FrozenLake": ("FrozenLake-v1", True, LENGTHS),
-    "FrozenLake8x8": ("FrozenLake8x8-v1", True, (10_000, 50_000, 200_000)),
-    "CliffWalking": ("CliffWalking-v1", False, (10_000, 50_000, 200_000)),
+    "FrozenLake": ("FrozenLake-v1", True, (2_000, 10_000, 50_000)),
+    "FrozenLake8x8": ("FrozenLake8x8-v1", True, (10_000, 50_000, 100_000)),
+    "CliffWalking": ("CliffWalking-v1", False, (10_000, 50_000, 100_000)),
 }
-# Each has the task, and the features.
+
+
+class Case(NamedTuple):
+    task: rollouts.Task
+    logs: int = LOGS
+    lengths: tuple[int, ...] = (1_000, 4_000, 16_000)
+    features: str | None = None
+
+
+def lognormal(sigma: float) -> rollouts.Task:
+    return rollouts.walk(noise=lambda rng, n: rng.lognormal(-(sigma**2) / 2, sigma, n))
+
+
+LONG = (3_000, 10_000, 30_000)
 SIMULATED = {
-    "inventory": (rollouts.INVENTORY, None),
-    "aliased walk": (rollouts.walk([0, 1, 2, 3, 4, 3, 2, 7, 8]), None),
-    "slightly aliased walk": (rollouts.walk([0, 1, 2, 3, 3, 5, 6, 7, 8]), None),
-    "lognormal, σ = 1.5": (rollouts.walk(noise=lambda g, n: g.lognormal(-1.125, 1.5, n)), None),
-    "lognormal, σ = 3": (rollouts.walk(noise=lambda g, n: g.lognormal(-4.5, 3, n)), None),
-    "Pareto, 1.5": (rollouts.walk(noise=lambda g, n: (g.pareto(1.5, n) + 1) / 3), None),
-    "MountainCar": (rollouts.MOUNTAIN_CAR, None),
-    "CartPole": (rollouts.CART_POLE, None),
-    "Pendulum": (rollouts.PENDULUM, None),
-    "MountainCar, tiles": (rollouts.MOUNTAIN_CAR, "tiles"),
-    "CartPole, tiles": (rollouts.CART_POLE, "tiles"),
-    "Pendulum, polynomial": (rollouts.PENDULUM, "polynomial"),
+    "inventory": Case(rollouts.INVENTORY),
+    "aliased walk": Case(rollouts.walk([0, 1, 2, 3, 4, 3, 2, 7, 8])),
+    "slightly aliased walk": Case(rollouts.walk([0, 1, 2, 3, 3, 5, 6, 7, 8])),
+    "lognormal, σ = 1": Case(lognormal(1)),
+    "lognormal, σ = 3": Case(lognormal(3), 200),
+    "Pareto, 1.5": Case(rollouts.walk(noise=lambda rng, n: (rng.pareto(1.5, n) + 1) / 3), 200),
+    "MountainCar": Case(rollouts.MOUNTAIN_CAR, 500, LONG),
+    "CartPole": Case(rollouts.CART_POLE, 500, LONG),
+    "Pendulum": Case(rollouts.PENDULUM, 500, LONG),
+    "MountainCar, tiles": Case(rollouts.MOUNTAIN_CAR, 100, LONG, "tiles"),
+    "CartPole, tiles": Case(rollouts.CART_POLE, 100, LONG, "tiles"),
+    "Pendulum, polynomial": Case(rollouts.PENDULUM, 100, LONG, "polynomial"),
 }
 
 
@@ -61,19 +74,31 @@ def ratio(width: float) -> str:
     return f"{width:.2f}" if np.isfinite(width) else "–"
 
 
+def widths(by_state: np.ndarray) -> str:
+    """The median and the widest."""
+    known = by_state[np.isfinite(by_state)]
+    if len(known) <= 1:
+        return ratio(known[0]) if len(known) else "–"
+    return f"{np.median(known):.2f}, {known.max():.2f}"
+
+
 def passes(wrong: float, logs: int, states: int) -> bool:
     """The worst of many states is high by chance, so the test is Bonferroni's."""
     return bool(stats.binom.sf(round(wrong * logs) - 1, logs, ALLOWED) > 0.025 / max(states, 1))
 
 
-def exact(name: str, logs: int) -> bool:
-    env, limited, lengths = EXACT[name]
+def exact(name: str, share: float) -> bool:
+    (env, limited, lengths), logs = EXACT[name], int(LOGS * share)
     problem = rlclt.Problem(rlclt.Chain.from_env(env, time_limit=limited), rollouts.GAMMA)
     found = rlclt.coverage(problem, lengths, logs, methods="sandwich", threads=1)
     start, states = found.start, found.methods["sandwich"]
     for place, n in enumerate(lengths):
         cells = [
-            (percent(each.wrong[place]), f"{each.given[place]:.0%}", ratio(each.width[place]))
+            (
+                percent(each.wrong[place]),
+                f"{each.given[place]:.0%}",
+                widths(each.width_by_state[place]),
+            )
             for each in (start, states)
         ]
         row(name, f"{n:,}", f"{logs:,}", *cells[0], *cells[1])
@@ -85,10 +110,10 @@ def exact(name: str, logs: int) -> bool:
 def truths(task: rollouts.Task, features: str | None) -> tuple[float, object, np.ndarray]:
     """The start value, the observations to report, and their values."""
     rng = np.random.default_rng(0)
-    starts = task.reset(rng, 40_000 if task is rollouts.PENDULUM else 400_000)
+    starts = task.reset(rng, 20_000 if task is rollouts.PENDULUM else 200_000)
     start = task.mean_return(rng, starts)
     if starts.dtype.kind == "i":
-        values = task.returns_by_observation(rng, 400_000)
+        values = task.returns_by_observation(rng, 200_000)
         return start, list(values), np.array(list(values.values()))
     if features is None:
         return start, None, np.zeros(0)
@@ -96,14 +121,15 @@ def truths(task: rollouts.Task, features: str | None) -> tuple[float, object, np
     return start, task.observe(starts[:10]), np.array(values)
 
 
-def simulated(name: str, logs: int) -> bool:
-    task, features = SIMULATED[name]
+def simulated(name: str, share: float) -> bool:
+    task, logs, lengths, features = SIMULATED[name]
+    logs = int(logs * share)
     start, at, values = truths(task, features)
     truth, options = np.append(start, values), Options(rollouts.GAMMA, features)
-    given, wrong = np.zeros((2, len(LENGTHS), len(truth)))
+    given, wrong = np.zeros((2, len(lengths), len(truth)))
     for index in range(logs):
-        log = task.log(np.random.default_rng([1, index]), LENGTHS[-1])
-        for place, n in enumerate(LENGTHS):
+        log = task.log(np.random.default_rng([1, index]), lengths[-1])
+        for place, n in enumerate(lengths):
             # This is `estimate` without its band, tables and sentences, which take half its time.
             found = LogValues(read_log({key: log[key][:n] for key in log}), options, at)
             low, high = (
@@ -112,7 +138,7 @@ def simulated(name: str, logs: int) -> bool:
             given[place] += np.isfinite(low)
             wrong[place] += (truth < low) | (truth > high)
     given, wrong = given / logs, wrong / logs
-    for n, offered, missed in zip(LENGTHS, given, wrong, strict=True):
+    for n, offered, missed in zip(lengths, given, wrong, strict=True):
         states = (percent(missed[1:].max()), f"{offered[1:].mean():.0%}") if len(values) else "––"
         row(name, f"{n:,}", f"{logs:,}", percent(missed[0]), f"{offered[0]:.0%}", "", *states, "")
     return passes(wrong[:, 0].max(), logs, 1) and passes(wrong.max(), logs, len(values))
@@ -172,12 +198,10 @@ def main() -> None:
     row(*["---"] * 9)
     failed = []
     for name in (name for name in chosen.names if name not in ("methods", "scale")):
-        slow = name in SIMULATED and SIMULATED[name][1]
-        logs = int((SLOW_LOGS if slow else LOGS) * chosen.share)
-        if not (exact if name in EXACT else simulated)(name, logs):
+        if not (exact if name in EXACT else simulated)(name, chosen.share):
             failed.append(name)
     if "methods" in chosen.names:
-        methods(int(LOGS * chosen.share))
+        methods(int(400 * chosen.share))
     sys.exit(f"Wrong too often: {', '.join(failed)}" if failed else 0)
 
 

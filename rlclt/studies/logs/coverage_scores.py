@@ -45,6 +45,7 @@ def score_of(by_log: Floats, by_state: Floats, states: int) -> Score:
             width=width / given,
             by_state=each,
             wrong=(by_state[0] - by_state[1]).max(axis=1) / logs,
+            width_by_state=by_state[2] / by_state[0],
         )
 
 

@@ -128,14 +128,11 @@ def coverage(
 
 
 def _start_truth(problem: Problem, found: Limit) -> Truth | None:
-    """The value of the state that follows an episode's end. Its variance is LSTD's."""
+    """The start value, with LSTD's variance and that of the first states."""
     chain, values = problem.chain, true_values(problem)
-    ends = chain.transitions.terminated
-    if problem.iid or values is None or not ends.any():
+    law, rate = chain.observed.start, chain.frequencies[chain.transitions.terminated].sum()
+    if problem.iid or values is None or law is None or not rate:
         return None
-    following = chain.observed.of_state[chain.transitions.next_state[ends]]
-    rate = chain.frequencies[ends].sum()
-    law = np.bincount(following, chain.frequencies[ends], len(values)) / rate
     row, value = law @ problem.recursion.readout, law @ values
     variance = row @ found.covariance @ row + law @ (values - value) ** 2 / rate
     return Truth(np.array([value]), np.array([variance]))

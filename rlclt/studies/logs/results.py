@@ -185,6 +185,8 @@ class Score(Record):
     """(lengths, states): each state's coverage, where it was given an interval."""
     wrong: Floats | None = None
     """The largest share of all logs in which one state was given a wrong interval."""
+    width_by_state: Floats | None = None
+    """(lengths, states): each state's mean width, over that of the interval from the exact Γ."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
