@@ -41,7 +41,7 @@ class Descent:
     def _earlier(self, recursion: Recursion) -> Floats:
         """For each transition, the number of earlier visits to its state."""
         if self._visits is None:
-            raise RlcltError("Only tabular features count visits. Leave out clock=visits.")
+            raise RlcltError("Only TD(0) on a table counts visits. Leave out clock=visits.")
         states = np.asarray(recursion.basis[recursion.terms[0].direction].argmax(axis=1)).ravel()
         order, ranks = np.argsort(states, kind="stable"), np.empty(len(states))
         ranks[order] = np.arange(len(states)) - np.searchsorted(states[order], states[order])

@@ -17,6 +17,7 @@ from rlclt.logs.means import ROUNDING, Moments
 from rlclt.logs.returns import RewardRange
 from rlclt.logs.rows import blind_rows, row_weights, tabular_features
 from rlclt.logs.summaries import StoredLog
+from rlclt.logs.traces import TracedLog
 from rlclt.logs.unseen import Allowance, largest_value
 from rlclt.problems.steps.base import Request
 from rlclt.problems.steps.resolving import ScheduleLike
@@ -25,6 +26,7 @@ from rlclt.problems.steps.resolving import ScheduleLike
 class Model:
     """`features` has a row for each of the log's states, and may have more. None is tabular.
 
+    An `algorithm` brings traces. A table is still checked, and allowed for, by its one-step fit.
     It raises `UnstableError` if the log does not determine the values.
     """
 
@@ -34,6 +36,7 @@ class Model:
         features: Matrix | None,
         gamma: float,
         schedule: ScheduleLike | Request = defaults.SCHEDULE,
+        algorithm: Plugin | None = None,
     ) -> None:
         self.log, self.gamma, self.tabular = log, gamma, features is None
         self.weights = row_weights(log, self.tabular)
@@ -44,12 +47,19 @@ class Model:
             features = tabular_features(self.visits[:-1])
         self.features, self.unit = features, _unit_of(log.reward)
         scaled = log if self.unit == 1 else dataclasses.replace(log, reward=log.reward / self.unit)
-        self.summary = StoredLog(scaled, self.weights, features, gamma, schedule, self.tabular)
+        self._traced = algorithm and TracedLog(
+            scaled, row_weights(log, tabular=False), features, gamma, schedule, algorithm
+        )
+        self.summary: StoredLog = (
+            self._traced
+            if self._traced and not self.tabular
+            else StoredLog(scaled, self.weights, features, gamma, schedule, self.tabular)
+        )
         self.values = self.unit * np.asarray(features @ self.summary.lstd)
         """LSTD's value for each row of the features."""
 
     def fit(self, method: Plugin, seed: int) -> Fit:
-        summary = self.summary
+        summary = self._traced or self.summary
         return Fit(
             method,
             spread_of(method, summary, seed, len(summary.lstd)),

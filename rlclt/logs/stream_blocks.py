@@ -9,13 +9,16 @@ from scipy import sparse
 
 from rlclt.base.errors import UnstableError
 from rlclt.base.linalg import dense
-from rlclt.base.types import Bools, Floats, Ints
+from rlclt.base.types import Bools, Floats, Ints, Matrix
 from rlclt.chains.transitions import Transitions
+from rlclt.hooks.plugin import Plugin
 from rlclt.hooks.protocols import Facts
+from rlclt.kernels.eligibility import Eligibility
 from rlclt.logs import units
 from rlclt.logs.descent import Descent
 from rlclt.logs.returns import RewardRange
 from rlclt.logs.summaries import refitted, td_recursion
+from rlclt.logs.traces import along_traces, traced_recursion
 from rlclt.logs.unseen import Allowance, largest_value
 from rlclt.problems.mean_field import MeanField
 from rlclt.problems.recursion import Recursion
@@ -68,32 +71,38 @@ class Blocks:
 class BlockSums:
     """TD's iterates, and the sums of A and b. Blocks double in length when all are full."""
 
-    def __init__(self, dimension: int, gamma: float, schedule: Request, tabular: bool) -> None:
+    def __init__(
+        self, dimension: int, gamma: float, schedule: Request, tabular: bool, algorithm: Plugin | None
+    ) -> None:
+        self._algorithm = algorithm
+        self._eligibility: Eligibility | None = None
         d, self._gamma, self._schedule, self._tabular = dimension, gamma, schedule, tabular
         self.count, self.block_length = 0, 1
         self.visits = np.zeros(d)
         self._a, self._b = np.zeros((_BLOCKS, d, d)), np.zeros((_BLOCKS, d))
         self._sums, self._lengths = np.zeros((_BLOCKS, d)), np.zeros(_BLOCKS)
         self._noise, self._anchor = np.zeros((d, d)), np.zeros(d)
-        self._descent, self._gain = Descent(d, tabular), 0.0
+        self._descent, self._gain = Descent(d, tabular and algorithm is None), 0.0
         self._slowest = dict.fromkeys(Clock, 0.0)
         # Of a table: the moves between states, and the extreme rewards into each and into an end.
         self._moves = np.zeros((d, d) if tabular else 0)
         self._least, self._greatest = np.full(d + 1, np.inf), np.full(d + 1, -np.inf)
 
-    def add(self, here: Floats, there: Floats, reward: Floats, ended: Bools) -> None:
-        """Transitions that lie within one block, by the features of their two states."""
+    def add(self, here: Floats, there: Floats, reward: Floats, ended: Bools, fresh: Bools) -> None:
+        """Transitions within one block, by their states' features. A `fresh` one has no past."""
         size, block = len(here), self.count // self.block_length
+        places, rows = np.arange(size), np.vstack([here, there])
+        table = Transitions.of(places, size + places, reward, terminated=ended)
+        basis = sparse.csr_array(rows) if self._tabular else rows
+        traces = self._traces(table, basis, fresh)
+        squares = (here**2).sum(axis=1)
+        gains = squares if traces is None else np.sqrt(squares * (traces**2).sum(axis=1))
         # Each step is scaled by the features up to it, so that asking early changes nothing.
-        gains = np.maximum.accumulate(np.maximum((here**2).sum(axis=1), self._gain))
-        for self._gain in np.unique(gains).tolist():
-            part = gains == self._gain
-            places, rows = np.arange(part.sum()), np.vstack([here[part], there[part]])
-            table = Transitions.of(
-                places, len(places) + places, reward[part], terminated=ended[part]
-            )
-            basis = sparse.csr_array(rows) if self._tabular else rows
-            self._learn(td_recursion(table, basis, self._gamma), block)
+        gains = np.maximum.accumulate(np.maximum(gains, self._gain))
+        for gain in np.unique(gains):
+            self._gain, part = float(gain), np.flatnonzero(gains == gain)
+            recursion = td_recursion(table[part], basis, self._gamma)
+            self._learn(recursion if traces is None else along_traces(recursion, traces[part]), block)
         self.visits += here.sum(axis=0)
         if self._tabular:
             state, following = here.argmax(axis=1), np.where(ended, -1, there.argmax(axis=1))
@@ -104,6 +113,14 @@ class BlockSums:
         self.count += size
         if self.count == _BLOCKS * self.block_length:
             self._double()
+
+    def _traces(self, table: Transitions, basis: Matrix, fresh: Bools) -> Floats | None:
+        if self._algorithm is None:
+            return None
+        recursion = traced_recursion(self._algorithm, table, basis, self._gamma)
+        self._eligibility = self._eligibility or Eligibility(recursion)
+        self._eligibility.follow(recursion)
+        return self._eligibility.along(np.arange(len(table)), fresh)
 
     def _learn(self, recursion: Recursion, block: int) -> None:
         steps = resolve_steps(self._schedule, self._facts)

@@ -19,7 +19,9 @@ from rlclt.logs.estimates import Estimate, Intervals, Reason
 from rlclt.logs.fits import Fit, spread_of
 from rlclt.logs.stream_blocks import BlockSums
 from rlclt.logs.stream_returns import RunningReturns
+from rlclt.logs.traces import log_algorithm
 from rlclt.problems.choices import IntervalLike
+from rlclt.problems.evaluation import AlgorithmLike
 from rlclt.problems.steps.resolving import ScheduleLike, request_of
 
 MAX_ONLINE_FEATURES = 512
@@ -42,6 +44,7 @@ class OnlineTD:
         schedule: TD's steps: any schedule or step rule. `auto` rescales itself to the Ā seen so
             far, each time that the count doubles.
         method: The kind of interval for the states.
+        algorithm: TD with or without a trace, such as "td-lambda:lam=0.8".
 
     Example:
         >>> td = OnlineTD(features=1, gamma=0.5)
@@ -59,6 +62,7 @@ class OnlineTD:
         *,
         schedule: ScheduleLike = defaults.SCHEDULE,
         method: IntervalLike = defaults.INTERVAL,
+        algorithm: AlgorithmLike = defaults.ALGORITHM,
     ) -> None:
         self.gamma, self.count = as_discount(gamma), 0
         self._features: Any = features
@@ -73,8 +77,8 @@ class OnlineTD:
                 features = np.eye(size)
             self._features = as_floats(dense(features), "features")
         self._schedule, self._method = request_of(schedule), Plugin.resolve("interval", method)
-        self._returns = RunningReturns(self.gamma)
-        self._waiting: list[tuple[Floats, Floats, float, bool]] = []
+        self._algorithm, self._returns = log_algorithm(algorithm), RunningReturns(self.gamma)
+        self._waiting: list[tuple[Floats, Floats, float, bool, bool]] = []
         self._sums: BlockSums | None = None
         self._expected: Floats | None = None
         self._starts: Floats | float = 0.0
@@ -114,9 +118,8 @@ class OnlineTD:
             )
         here = self._phi(state)
         there = here if terminated else self._phi(next_state)
-        if self._features is not None:
-            self._follow(here, there)
-        self._waiting.append((here, there, float(reward), bool(terminated)))
+        fresh = self._features is None or self._follow(here, there)
+        self._waiting.append((here, there, float(reward), bool(terminated), fresh))
         self._returns.step(float(reward))
         self.count += 1
         if terminated or truncated:
@@ -124,17 +127,19 @@ class OnlineTD:
         if self.count % min(self._sums.block_length if self._sums else _BATCH, _BATCH) == 0:
             self._learn()
 
-    def _follow(self, here: Floats, there: Floats) -> None:
+    def _follow(self, here: Floats, there: Floats) -> bool:
+        """Note where the stream is. Returns whether this step begins an episode, or jumps."""
         if self._sums is None:
             limits.require_within(len(here), MAX_ONLINE_FEATURES, "features", "Use fewer.")
-            self._sums = BlockSums(len(here), self.gamma, self._schedule, self._tabular)
+            self._sums = BlockSums(len(here), self.gamma, self._schedule, self._tabular, self._algorithm)
         if not len(here) == len(there) == len(self._sums.visits):
             raise RlcltError(f"The features must always have {len(self._sums.visits)} entries.")
-        if not self._returns.steps:
+        begins = not self._returns.steps
+        jumps = not begins and bool((here != self._expected).any())
+        if begins:
             self._starts = self._starts + np.append(here, 1)
-        elif self._expected is not None and (here != self._expected).any():
-            self._unmarked_gap = True
-        self._expected = there
+        self._expected, self._unmarked_gap = there, self._unmarked_gap or jumps
+        return begins or jumps
 
     def truncate(self) -> None:
         """Cut off the current episode, as when the environment is reset before its end."""
@@ -144,11 +149,11 @@ class OnlineTD:
     def _learn(self) -> None:
         if not self._waiting:
             return
-        here, there, reward, ended = map(np.array, zip(*self._waiting, strict=True))
+        here, there, reward, ended, fresh = map(np.array, zip(*self._waiting, strict=True))
         self._waiting = []
         self._returns.note_extremes(reward, ended)
         if self._sums is not None:
-            self._sums.add(here, there, reward, ended)
+            self._sums.add(here, there, reward, ended, fresh)
 
     def _learnt(self) -> BlockSums:
         if self._features is None:

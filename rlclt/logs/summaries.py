@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -191,28 +191,36 @@ class StoredLog:
         b = self._along_features(self.cuts, lambda r: -self.log.reward[r] * self.usable[r])
         return refitted(weights, self._a_by_unit(), b, self.field.subspace)
 
+    @property
+    def _gain(self) -> float:
+        return self._recursion.gain
+
     def _facts(self, clock: Clock) -> Facts:
         self.field.require_stable()
         slowest = self.field.lambda_min
         if clock is Clock.VISITS and self._tabular:
             visits = np.bincount(self.cells.state, self.cell_counts) / self.count
             slowest = np.linalg.eigvals(self.field.a_bar / visits[visits > 0, None]).real.min()
-        return Facts(float(slowest), self._recursion.gain, self.count, self.gamma)
+        return Facts(float(slowest), self._gain, self.count, self.gamma)
 
     def _recursion_on(self, rows: Ints) -> Recursion:
         return td_recursion(self.transitions(rows), self.features, self.gamma)
 
+    def _updates(self) -> Iterator[tuple[Ints, Recursion]]:
+        """The usable rows in order, a part at a time, each part with its recursion."""
+        used = np.flatnonzero(self.usable)
+        for part in units.chunks(self.count):
+            yield used[part], self._recursion_on(used[part])
+
     @functools.cached_property
     def iterates(self) -> tuple[Floats, Floats]:
         steps = resolve_steps(self._schedule, self._facts)
-        used, cuts = np.flatnonzero(self.usable), units.even_cuts(self.count, _ITERATE_BLOCKS)
+        cuts = units.even_cuts(self.count, _ITERATE_BLOCKS)
         descent = Descent(len(self.lstd), self._tabular)
         sums = np.zeros((len(cuts), len(self.lstd)))
-        for part in units.chunks(self.count):
-            inner = np.union1d([part.start], cuts[(cuts >= part.start) & (cuts < part.stop)])
-            rows = used[part]
-            found = descent.run(
-                self._recursion_on(rows), steps, inner - part.start, self.usable[rows]
-            )
+        for rows, recursion in self._updates():
+            first = descent.count
+            inner = np.union1d([first], cuts[(cuts >= first) & (cuts < first + len(rows))])
+            found = descent.run(recursion, steps, inner - first, self.usable[rows])
             sums += one_hot(np.searchsorted(cuts, inner, "right") - 1, len(cuts)).T @ found
         return sums, np.diff(cuts, append=self.count).astype(np.float64)

@@ -32,8 +32,8 @@ def unit_of_rows(cuts: Ints, rows: int) -> Ints:
     return np.repeat(np.arange(len(cuts), dtype=np.int32), np.diff(cuts, append=rows))
 
 
-def chunks(rows: int) -> list[slice]:
-    return [slice(first, min(first + CHUNK, rows)) for first in range(0, rows, CHUNK)]
+def chunks(rows: int, size: int = CHUNK) -> list[slice]:
+    return [slice(first, min(first + size, rows)) for first in range(0, rows, size)]
 
 
 def sums_by_unit(

@@ -59,6 +59,8 @@ class Options:
     seed: int = 0
     horizon: int | None = None
     reward_range: tuple[float, float] | None = None
+    algorithm: Plugin | None = None
+    """None for TD(0)."""
 
     @property
     def tabular(self) -> bool:
@@ -206,7 +208,7 @@ class LogValues:
         if options.tabular and (log.continuous or states > limits.MAX_FEATURES or sparse_table):
             return None
         try:
-            return Model(log, self._features, options.gamma, options.schedule)
+            return Model(log, self._features, options.gamma, options.schedule, options.algorithm)
         except UnstableError:
             return None
 

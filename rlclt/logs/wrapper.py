@@ -11,6 +11,7 @@ from rlclt.base.types import Matrix
 from rlclt.hooks import defaults
 from rlclt.logs.streaming import MAX_ONLINE_FEATURES, OnlineTD
 from rlclt.problems.choices import IntervalLike
+from rlclt.problems.evaluation import AlgorithmLike
 from rlclt.problems.steps.resolving import ScheduleLike
 
 
@@ -24,6 +25,7 @@ class TrackValues(gymnasium.Wrapper[Any, Any, Any, Any]):
             any others give the start value alone.
         schedule: TD's steps.
         method: The kind of interval for the states.
+        algorithm: TD with or without a trace.
 
     Example:
         >>> env = TrackValues(gymnasium.make("FrozenLake-v1"), gamma=0.9)
@@ -40,13 +42,14 @@ class TrackValues(gymnasium.Wrapper[Any, Any, Any, Any]):
         *,
         schedule: ScheduleLike = defaults.SCHEDULE,
         method: IntervalLike = defaults.INTERVAL,
+        algorithm: AlgorithmLike = defaults.ALGORITHM,
     ) -> None:
         super().__init__(env)
         space = env.observation_space
         if features is None and isinstance(space, gymnasium.spaces.Discrete):
             size = int(space.start + space.n)
             features = size if space.start >= 0 and size <= MAX_ONLINE_FEATURES else None
-        self.td = OnlineTD(features, gamma, schedule=schedule, method=method)
+        self.td = OnlineTD(features, gamma, schedule=schedule, method=method, algorithm=algorithm)
         self._needs_observations = features is not None
         self._observation: Any = None
         self._running = False

@@ -1,0 +1,204 @@
+"""The start value holds whatever the observations hide, and however episodes are cut."""
+
+import runpy
+
+import gymnasium
+import numpy as np
+import pandas as pd
+import pytest
+
+import rlclt
+from rlclt.logs.guarantees import guaranteed_high, guaranteed_low
+from rlclt.logs.means import mean_interval
+from support import INPUTS
+from walks import assert_near, assert_share, episodes, lake, single_steps, walk
+
+CONTROLLERS = runpy.run_path(str(INPUTS / "controllers.py"))
+
+
+def _returns(log, gamma, horizon=10**9):
+    clock = log.groupby("episode").cumcount()
+    return (log.reward * gamma**clock * (clock < horizon)).groupby(log.episode).sum()
+
+
+def _error(log, gamma):
+    return _returns(log, gamma).sem()
+
+
+def test_a_log_that_stops_within_an_episode():
+    found = rlclt.estimate(INPUTS / "log_unfinished.csv", 0.9)
+    assert_near(found.start, 1, 200**-0.5)
+    assert_near(found, 1, 200**-0.5)
+
+
+@pytest.mark.parametrize(("dropped", "widest"), [([], 0.06), (["next_state"], 0.5)])
+def test_a_time_limit_before_the_goal_is_ever_seen(dropped, widest):
+    log = lake(46_000, limit=5, reward_schedule=(1, -1, 0))
+    found = rlclt.estimate(log.drop(columns=dropped), 0.9)
+    assert found.start.low < -0.5539 < found.start.high < found.start.low + widest
+    assert found.markov_start.low < -0.5539 < found.markov_start.high
+    assert_near(found.discounted_return, _returns(log, 0.9).mean(), _error(log, 0.9))
+
+
+def test_observations_that_hide_the_clock():
+    code = runpy.run_path(str(INPUTS / "inventory.py"))
+    log = rlclt.record(code["Inventory"](), code["order_up_to_nine"], 9_000)
+    found = rlclt.estimate(log, 0.99)
+    assert_near(found.start, -226.42, _error(log, 0.99))
+    assert found.markov_start.low > -210
+    assert (found.basis, found.against_returns.agrees) == ("returns", False)
+    onward = np.zeros(len(log) + 1)
+    for row, (reward, ended) in reversed(list(enumerate(zip(log.reward, log.terminated, strict=True)))):
+        onward[row] = reward + 0.99 * onward[row + 1] * (not ended)
+    means = pd.Series(onward[:-1]).groupby(log.state).mean()
+    assert found.value == pytest.approx(means.to_numpy())
+    # The gap that is quoted is the largest of the well visited states', not the most significant.
+    gaps = (found.value - found.fitted.value)[found.visits >= 10]
+    assert abs(found.against_returns.largest_gap) == pytest.approx(np.abs(gaps).max())
+
+
+@pytest.mark.parametrize("features", [None, "tiles"])
+def test_the_better_car_is_named(features, cars):
+    found = rlclt.estimate(cars, 0.99, features=features)
+    assert_near(found.policies["new"].start, -71.96, _error(cars["new"], 0.99))
+    assert_near(found.policies["old"].start, -69.87, _error(cars["old"], 0.99))
+    assert found.difference.start.low < -2.09 < found.difference.start.high < 0
+    assert found.best == "old"
+    assert np.isnan(found.low).all()
+
+
+@pytest.fixture(scope="module")
+def cars():
+    return {
+        age: rlclt.record("MountainCar-v0", CONTROLLERS[f"car_{age}"], 25_000)
+        for age in ("new", "old")
+    }
+
+
+def test_features_that_miss_leave_the_start_value_alone():
+    log = rlclt.record("CartPole-v1", CONTROLLERS["pole_weak"], 10_000)
+    found = rlclt.estimate(log, 0.99, features="tiles")
+    assert_near(found.start, 34.27, _error(log[log.episode < log.episode.max()], 0.99))
+    assert set(found.reason) == {"the features miss the returns"}
+    for columns in (log.columns, ["reward", "terminated", "truncated"]):
+        assert dict(rlclt.estimate(log[columns], 0.99).start) == dict(found.start)
+
+
+@pytest.mark.parametrize(("env", "steps"), [("Pendulum-v1", 2_400), ("Acrobot-v1", 2_000)])
+def test_dependent_features_give_an_answer(env, steps):
+    log = rlclt.record(gymnasium.make(env, max_episode_steps=100), steps=steps)
+    found = rlclt.estimate(log, 0.99, features="polynomial")
+    assert np.isfinite(found.fitted.value).all()
+    assert found.discounted_return.value == pytest.approx(_returns(log, 0.99).mean())
+
+
+def test_what_follows_a_cut_is_bounded_without_a_model():
+    rng = np.random.default_rng(0)
+    log = episodes(lambda s: (s, 1.0 * (rng.random(len(s)) < 0.3), s > 0), np.zeros(400, int), 5)
+    found = rlclt.estimate(log.drop(columns=["state", "next_state"]), 0.9)
+    within = found.discounted_return
+    assert found.tail == "bound"
+    assert (found.start.low, found.start.high) == pytest.approx((within.low, within.high + 10 * 0.9**5))
+    assert found.start.value == pytest.approx(3, abs=0.4)
+
+
+def test_a_model_fills_in_what_follows_a_cut():
+    found = rlclt.estimate(walk(5_000, limit=8), 1)
+    assert found.tail == "model"
+    assert_near(found.start, 0.5, 0.5 / np.sqrt(5_000), widths=(0.9, 2.5))
+
+
+def test_unfinished_episodes_of_many_environments_are_not_dropped_by_their_outcome():
+    """Episodes are cut at random steps, so the finished ones alone would be the short ones."""
+    log, rng = walk(4_000).assign(reward=1.0), np.random.default_rng(1)
+    last = rng.geometric(0.05, 4_000)[log.episode]
+    cut = log[log.groupby("episode").cumcount() < last].drop(columns=["state", "next_state"])
+    assert_near(rlclt.estimate(cut, 0.9).start, _returns(log, 0.9).mean(), _error(log, 0.9), (1, 2))
+
+
+def test_the_horizon_counts_the_first_steps():
+    log = walk(2_000, limit=6).assign(reward=lambda log: log.state * 1.0)
+    found = rlclt.estimate(log, 0.9, horizon=4)
+    assert found.start.value == pytest.approx(_returns(log, 0.9, 4).mean())
+    assert found.mean_return.value == pytest.approx(_returns(log, 1, 4).mean())
+    assert_near(found.start, 3 * (1 + 0.9 + 0.81 + 0.729) - 0.729 * 6 / 8, _returns(log, 0.9, 4).sem())
+
+
+def test_tiny_rewards():
+    found = rlclt.estimate(INPUTS / "log_tiny_rewards.csv", 0.9)
+    rewards = pd.read_csv(INPUTS / "log_tiny_rewards.csv").reward * 1e250
+    assert found.verdict.status == "estimated"
+    assert_near(found.start, rewards.mean() * 1e-250, rewards.sem() * 1e-250)
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1e-200, 0), (-3, 7), (1e150, 0)])
+def test_the_interval_follows_the_rewards_units(scale, shift):
+    rewards = np.random.default_rng(0).exponential(size=200)
+    plain, moved = (rlclt.estimate(single_steps(r), 0.9).start for r in (rewards, scale * rewards + shift))
+    ends = sorted(scale * np.array([plain.low, plain.high]) + shift)
+    assert [moved.low, moved.high] == pytest.approx(ends, rel=1e-9, abs=0)
+
+
+def test_skewed_returns_miss_as_often_on_each_side():
+    samples = np.random.default_rng(0).exponential(size=(4_000, 100))
+    found = [mean_interval(sample) for sample in samples]
+    assert_share([each.high < 1 for each in found], 0.025)
+    assert_share([each.low > 1 for each in found], 0.025)
+
+
+def test_a_shuffled_buffer_gives_states_but_no_start():
+    log = walk(3_000).drop(columns="episode").sample(frac=1, random_state=0)
+    found = rlclt.estimate(log.assign(truncated=~log.terminated), 1)
+    assert (found.start.reason, found.markov_start.reason) == ("no episode's start is known",) * 2
+    assert np.abs(found.value - np.arange(1, 6) / 6).max() < 0.04
+    assert np.isfinite(found.low).all()
+
+
+@pytest.mark.parametrize("draw", [lambda r, n: r.pareto(1.5, n), lambda r, n: r.lognormal(0, 3, n)])
+def test_heavy_tails_get_no_interval(draw):
+    found = rlclt.estimate(single_steps(draw(np.random.default_rng(0), 10_000)), 0.9)
+    assert found.verdict.status == "heavy-tailed"
+    assert np.isnan([found.start.low, found.markov_start.low, found.low[0]]).all()
+
+
+def test_light_tails_and_rare_prizes_are_not_heavy():
+    rng = np.random.default_rng(0)
+    prize = rng.normal(size=10_000) + 100 * (rng.random(10_000) < 0.005)
+    for rewards in (rng.lognormal(0, 1, 10_000), prize):
+        assert rlclt.estimate(single_steps(rewards), 0.9).verdict.status == "estimated"
+
+
+def test_the_guarantee_holds_for_a_prize_that_is_seldom_seen():
+    samples = 1.0 * (np.random.default_rng(0).random((200, 20)) < 0.1)
+    assert np.mean([guaranteed_high(sample, (0, 1)) < 0.1 for sample in samples]) <= 0.025
+    # No valid interval is narrower than the binomial's own, for 20 failures.
+    exact = 1 - 0.025 ** (1 / 20)
+    assert exact <= guaranteed_high(np.zeros(20), (0, 1)) <= 1.7 * exact
+    assert guaranteed_low(np.zeros(20), (0, 1)) == 0
+
+
+def test_a_reward_range_gives_an_interval_from_three_episodes():
+    found = rlclt.estimate(single_steps([0, 0, 0]), 0.5, reward_range=(0, 1))
+    assert (found.verdict.status, found.start.low) == ("estimated", 0)
+    assert 2 * (1 - 0.025 ** (1 / 3)) <= found.start.high <= 2
+    with pytest.raises(rlclt.RlcltError, match="outside the reward range"):
+        rlclt.estimate(single_steps([0, 2]), 0.5, reward_range=(0, 1))
+
+
+def test_the_average_reward_allows_for_correlation():
+    rng, rewards = np.random.default_rng(0), np.zeros(40_000)
+    for k, noise in enumerate(rng.normal(size=40_000)):
+        rewards[k] = 0.9 * rewards[k - 1] + noise
+    found = rlclt.estimate(single_steps(rewards + 2, ending=False), 0.9)
+    assert (found.headline, found.verdict.status) == ("average_reward", "estimated")
+    assert_near(found.average_reward, 2, 10 / 200, widths=(0.7, 1.4))
+
+
+def test_a_continuing_log_drifts():
+    rewards = np.random.default_rng(0).normal(size=4_000) + np.repeat([0, 5], 2_000)
+    assert rlclt.estimate(single_steps(rewards, ending=False), 0.9).verdict.status == "drifting"
+
+
+def test_a_training_log_drifts():
+    log = pd.concat([walk(300), walk(300, right=0.7)]).drop(columns="episode")
+    assert rlclt.estimate(log, 0.9).verdict.status == "drifting"
