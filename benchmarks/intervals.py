@@ -16,10 +16,10 @@ from typing import NamedTuple
 import gymnasium
 import numpy as np
 import pandas as pd
-import rollouts
 from scipy import stats
 
 import rlclt
+import rollouts
 from rlclt.logs.reading.episodes import read_log
 from rlclt.logs.values import LogValues, Options
 

@@ -18,7 +18,9 @@ def episodes(step, starts, limit=10**6):
         state, alive = following[~ended], alive[~ended]
         if not len(alive):
             break
-    log = pd.DataFrame(dict(zip(COLUMNS, map(np.concatenate, zip(*parts, strict=True)), strict=True)))
+    log = pd.DataFrame(
+        dict(zip(COLUMNS, map(np.concatenate, zip(*parts, strict=True)), strict=True))
+    )
     return log.sort_values("episode", kind="stable", ignore_index=True)
 
 
@@ -36,7 +38,9 @@ def walk(count, seed=0, *, right=0.5, starts=(3,), limit=10**6):
 def lake(count, limit, **options):
     """FrozenLake under the uniform policy."""
     table, rng = gymnasium.make("FrozenLake-v1", **options).unwrapped.P, np.random.default_rng(0)
-    outcomes = np.array([[row for a in range(4) for row in (table[s][a] * 3)[:3]] for s in range(16)])
+    outcomes = np.array(
+        [[row for a in range(4) for row in (table[s][a] * 3)[:3]] for s in range(16)]
+    )
 
     def step(state):
         _, following, reward, ended = outcomes[state, rng.integers(12, size=len(state))].T

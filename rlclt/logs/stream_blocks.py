@@ -38,6 +38,8 @@ class Blocks:
     b: Floats
     iterates: tuple[Floats, Floats]
     noise: Floats
+    uncorrelated: bool
+    """Whether the blocks need no merging, as the TD errors of a Markov table do not."""
 
     @functools.cached_property
     def field(self) -> MeanField:
@@ -51,7 +53,7 @@ class Blocks:
     @functools.cached_property
     def _units(self) -> tuple[Ints, Floats]:
         influence = -(self.a @ self.lstd + self.b) @ self.field.inverse.T / self.iterates[1].sum()
-        cuts = units.longer_blocks(influence)
+        cuts = np.arange(len(influence)) if self.uncorrelated else units.longer_blocks(influence)
         return cuts, np.add.reduceat(influence, cuts)
 
     @property
@@ -72,7 +74,12 @@ class BlockSums:
     """TD's iterates, and the sums of A and b. Blocks double in length when all are full."""
 
     def __init__(
-        self, dimension: int, gamma: float, schedule: Request, tabular: bool, algorithm: Plugin | None
+        self,
+        dimension: int,
+        gamma: float,
+        schedule: Request,
+        tabular: bool,
+        algorithm: Plugin | None,
     ) -> None:
         self._algorithm = algorithm
         self._eligibility: Eligibility | None = None
@@ -102,7 +109,9 @@ class BlockSums:
         for gain in np.unique(gains):
             self._gain, part = float(gain), np.flatnonzero(gains == gain)
             recursion = td_recursion(table[part], basis, self._gamma)
-            self._learn(recursion if traces is None else along_traces(recursion, traces[part]), block)
+            self._learn(
+                recursion if traces is None else along_traces(recursion, traces[part]), block
+            )
         self.visits += here.sum(axis=0)
         if self._tabular:
             state, following = here.argmax(axis=1), np.where(ended, -1, there.argmax(axis=1))
@@ -159,7 +168,9 @@ class BlockSums:
         a = self._a[used]
         if self._tabular:  # a state that has not been left yet counts as worth 0
             a = a * (self.visits > 0)
-        return Blocks(a, self._b[used], (self._sums[used], self._lengths[used]), self._noise)
+        return Blocks(
+            a, self._b[used], (self._sums[used], self._lengths[used]), self._noise, self._tabular
+        )
 
     def allowance(self, values: Floats) -> Allowance | None:
         """A table's room for the transitions that it has not seen. None with features."""

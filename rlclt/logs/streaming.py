@@ -131,7 +131,9 @@ class OnlineTD:
         """Note where the stream is. Returns whether this step begins an episode, or jumps."""
         if self._sums is None:
             limits.require_within(len(here), MAX_ONLINE_FEATURES, "features", "Use fewer.")
-            self._sums = BlockSums(len(here), self.gamma, self._schedule, self._tabular, self._algorithm)
+            self._sums = BlockSums(
+                len(here), self.gamma, self._schedule, self._tabular, self._algorithm
+            )
         if not len(here) == len(there) == len(self._sums.visits):
             raise RlcltError(f"The features must always have {len(self._sums.visits)} entries.")
         begins = not self._returns.steps

@@ -42,7 +42,9 @@ def log_algorithm(choice: object) -> Plugin | None:
     return plugin
 
 
-def traced_recursion(plugin: Plugin, table: Transitions, features: Matrix, gamma: float) -> Recursion:
+def traced_recursion(
+    plugin: Plugin, table: Transitions, features: Matrix, gamma: float
+) -> Recursion:
     """The plugin's recursion, which must credit the TD error to the features or to a trace."""
     task, found = Task(table, features, gamma, np.ones(len(table))), None
     if getattr(plugin.instance, "discounted", True):

@@ -25,14 +25,19 @@ WALK = walk(4_000)
 )
 def test_each_method_is_as_wide_as_the_exact_limit_says(method, widths):
     problem = three_states("tabular")
-    found, limit = rlclt.estimate(replayed(problem, 30_000), 0.5, method=method), rlclt.limit(problem)
+    found, limit = (
+        rlclt.estimate(replayed(problem, 30_000), 0.5, method=method),
+        rlclt.limit(problem),
+    )
     assert_near(found.fitted, limit.values, np.sqrt(limit.value_variances / 30_000), widths)
 
 
 def test_the_models_start_value_carries_the_error_of_the_first_states():
     """Each start is worth exactly 0 or 1, so all the error is in how often each came up."""
     rng = np.random.default_rng(0)
-    log = episodes(lambda s: (s, s + rng.normal(0, 0.01, len(s)), s >= 0), rng.integers(2, size=2_000))
+    log = episodes(
+        lambda s: (s, s + rng.normal(0, 0.01, len(s)), s >= 0), rng.integers(2, size=2_000)
+    )
     assert_near(rlclt.estimate(log, 0.9).markov_start, 0.5, 0.5 / np.sqrt(2_000), (0.95, 1.05))
 
 
@@ -64,7 +69,9 @@ def test_there_is_room_for_one_unseen_prize():
     rewards = np.append(np.tile([0, 1e-3], 25)[:49], np.tile([0, 100], 50))
     log = single_steps(rewards) | {"state": np.repeat(["poor", "rich"], [49, 100])}
     order = np.random.default_rng(0).permutation(149)
-    fitted = rlclt.estimate({key: log[key][order] for key in ("state", "reward", "terminated")}, 0.9).fitted
+    fitted = rlclt.estimate(
+        {key: log[key][order] for key in ("state", "reward", "terminated")}, 0.9
+    ).fitted
     assert fitted.high[0] == pytest.approx(2 * 100 / 50, rel=1e-3)
     assert fitted.low[0] > -1e-3
 

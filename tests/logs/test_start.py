@@ -48,7 +48,9 @@ def test_observations_that_hide_the_clock():
     assert found.markov_start.low > -210
     assert (found.basis, found.against_returns.agrees) == ("returns", False)
     onward = np.zeros(len(log) + 1)
-    for row, (reward, ended) in reversed(list(enumerate(zip(log.reward, log.terminated, strict=True)))):
+    for row, (reward, ended) in reversed(
+        list(enumerate(zip(log.reward, log.terminated, strict=True)))
+    ):
         onward[row] = reward + 0.99 * onward[row + 1] * (not ended)
     means = pd.Series(onward[:-1]).groupby(log.state).mean()
     assert found.value == pytest.approx(means.to_numpy())
@@ -70,8 +72,7 @@ def test_the_better_car_is_named(features, cars):
 @pytest.fixture(scope="module")
 def cars():
     return {
-        age: rlclt.record("MountainCar-v0", CONTROLLERS[f"car_{age}"], 25_000)
-        for age in ("new", "old")
+        age: rlclt.record("MountainCar-v0", CONTROLLERS[f"car_{age}"]) for age in ("new", "old")
     }
 
 
@@ -98,7 +99,9 @@ def test_what_follows_a_cut_is_bounded_without_a_model():
     found = rlclt.estimate(log.drop(columns=["state", "next_state"]), 0.9)
     within = found.discounted_return
     assert found.tail == "bound"
-    assert (found.start.low, found.start.high) == pytest.approx((within.low, within.high + 10 * 0.9**5))
+    assert (found.start.low, found.start.high) == pytest.approx(
+        (within.low, within.high + 10 * 0.9**5)
+    )
     assert found.start.value == pytest.approx(3, abs=0.4)
 
 
@@ -121,7 +124,9 @@ def test_the_horizon_counts_the_first_steps():
     found = rlclt.estimate(log, 0.9, horizon=4)
     assert found.start.value == pytest.approx(_returns(log, 0.9, 4).mean())
     assert found.mean_return.value == pytest.approx(_returns(log, 1, 4).mean())
-    assert_near(found.start, 3 * (1 + 0.9 + 0.81 + 0.729) - 0.729 * 6 / 8, _returns(log, 0.9, 4).sem())
+    assert_near(
+        found.start, 3 * (1 + 0.9 + 0.81 + 0.729) - 0.729 * 6 / 8, _returns(log, 0.9, 4).sem()
+    )
 
 
 def test_tiny_rewards():
@@ -134,7 +139,9 @@ def test_tiny_rewards():
 @pytest.mark.parametrize(("scale", "shift"), [(1e-200, 0), (-3, 7), (1e150, 0)])
 def test_the_interval_follows_the_rewards_units(scale, shift):
     rewards = np.random.default_rng(0).exponential(size=200)
-    plain, moved = (rlclt.estimate(single_steps(r), 0.9).start for r in (rewards, scale * rewards + shift))
+    plain, moved = (
+        rlclt.estimate(single_steps(r), 0.9).start for r in (rewards, scale * rewards + shift)
+    )
     ends = sorted(scale * np.array([plain.low, plain.high]) + shift)
     assert [moved.low, moved.high] == pytest.approx(ends, rel=1e-9, abs=0)
 

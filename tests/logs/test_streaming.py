@@ -11,7 +11,9 @@ from walks import assert_near, episodes, replayed, walk
 
 def _fed(td, log, ask_at=None):
     for row in log.itertuples():
-        td.update(row.state, row.reward, row.next_state, row.terminated, getattr(row, "truncated", False))
+        td.update(
+            row.state, row.reward, row.next_state, row.terminated, getattr(row, "truncated", False)
+        )
         if row.Index == ask_at:
             td.interval()
     return td
@@ -38,7 +40,9 @@ def test_every_method_works_on_a_stream():
     widths = {"sandwich": (0.7, 1.5), "bootstrap": (0.7, 1.5), "plug-in": (0.9, 1.1)}
     for method in (*widths, "batch-means", "random-scaling"):
         errors = np.sqrt(limit.value_variances / 20_000)
-        assert_near(td.interval(method=method), limit.values, errors, widths.get(method, (0.4, 2.8)))
+        assert_near(
+            td.interval(method=method), limit.values, errors, widths.get(method, (0.4, 2.8))
+        )
 
 
 @pytest.mark.parametrize("schedule", ["auto:times=0.5", "adagrad", "polynomial:clock=visits"])
@@ -64,7 +68,9 @@ def test_the_start_value_is_that_of_the_stored_returns(limit):
     stored = rlclt.estimate(log.drop(columns=["state", "next_state"]), 0.8)
     assert dict(td.discounted_return) == pytest.approx(dict(stored.discounted_return))
     for end in ("low", "high"):
-        assert td.start[end] == pytest.approx(stored.start[end], abs=0.02 * stored.discounted_return.reach)
+        assert td.start[end] == pytest.approx(
+            stored.start[end], abs=0.02 * stored.discounted_return.reach
+        )
 
 
 def test_a_stream_that_hides_its_clock_keeps_its_start_value_and_loses_its_states():

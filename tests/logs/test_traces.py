@@ -43,13 +43,18 @@ def test_a_stream_gives_the_same():
     for row in LOG.itertuples():
         td.update(row.state, row.reward, row.next_state, row.terminated, row.truncated)
     lstd, average = _textbook(FEATURES)
-    assert gap([td.interval().value, FEATURES @ td.theta], [FEATURES @ lstd, FEATURES @ average]) < 1e-12
+    assert (
+        gap([td.interval().value, FEATURES @ td.theta], [FEATURES @ lstd, FEATURES @ average])
+        < 1e-12
+    )
 
 
 @pytest.mark.parametrize("method", ["sandwich", "bootstrap", "plug-in"])
 def test_no_trace_is_td_zero(method):
     plain, traced = (
-        rlclt.estimate(LOG, 0.9, features=FEATURES, method=method, algorithm=algorithm, schedule="polynomial")
+        rlclt.estimate(
+            LOG, 0.9, features=FEATURES, method=method, algorithm=algorithm, schedule="polynomial"
+        )
         for algorithm in ("td0", "td-lambda:lam=0")
     )
     assert gap(traced.fitted.high, plain.fitted.high) < 1e-10
@@ -57,7 +62,9 @@ def test_no_trace_is_td_zero(method):
 
 def test_the_interval_matches_the_exact_limit():
     problem = three_states(algorithm="td-lambda:lam=0.9")
-    found = rlclt.estimate(replayed(problem, 30_000), 0.5, features=problem.features, algorithm="td-lambda:lam=0.9")
+    found = rlclt.estimate(
+        replayed(problem, 30_000), 0.5, features=problem.features, algorithm="td-lambda:lam=0.9"
+    )
     limit = rlclt.limit(problem)
     assert_near(found.fitted, limit.values, np.sqrt(limit.value_variances / 30_000), (0.75, 1.3))
 

@@ -21,6 +21,7 @@ _PASSED_ON = (
     "precision",
     "reward_range",
     "schedule",
+    "algorithm",
     "seed",
 )
 
@@ -78,6 +79,11 @@ _PASSED_ON = (
     "--method",
     metavar="SPEC",
     help=f"The kind of interval for the model's values. [default: {defaults.INTERVAL}]",
+)
+@click.option(
+    "--algorithm",
+    metavar="SPEC",
+    help=f"What fits the model, such as td-lambda:lam=0.8. [default: {defaults.ALGORITHM}]",
 )
 @click.option(
     "--at",

@@ -16,6 +16,7 @@ from rlclt.exact.values import true_values
 from rlclt.hooks import defaults
 from rlclt.hooks.plugin import Plugin
 from rlclt.kernels.walks import walk_of
+from rlclt.logs.traces import log_algorithm
 from rlclt.logs.values import Options
 from rlclt.montecarlo.executors import Workers
 from rlclt.problems.choices import CheckpointsLike, Executor, IntervalLike, StartLike
@@ -80,14 +81,19 @@ def coverage(
         shared: dict[str, Any] = {"estimators": methods, "threads": threads, "executor": executor}
         return target_coverage(problem, target, checkpoints, replicates, seed, **shared)
     found, lengths = limit(problem), as_checkpoints(checkpoints)
-    if problem.gamma is None or problem.settings["algorithm"] != defaults.ALGORITHM:
-        raise RlcltError("Intervals from a log are for on-policy TD(0). Leave out the algorithm.")
+    if problem.gamma is None or problem.evaluation is None or problem.evaluation.target:
+        raise RlcltError(
+            "These intervals are for the discounted values of the policy that writes the log. "
+            "Leave out the algorithm or, for another policy's value, give coverage a target."
+        )
     if found.degenerate:
         raise RlcltError("This problem has no noise, so there are no intervals. Use another.")
+    algorithm = log_algorithm(problem.evaluation.algorithm)
     limits.require_within(lengths[-1], limits.MAX_SAMPLES, "transitions a log", "Use fewer.")
     count, key = as_count(replicates, "replicates", least=10), as_seed(seed)
     limits.require_within(count, limits.MAX_LOGS, "logs", "Use fewer.")
     plugins = Plugin.several("interval", defaults.INTERVALS if methods is None else methods)
+    features = None if problem.tabular else problem.features
     trial = Trial(
         problem,
         Truth(found.values, found.value_variances),
@@ -96,7 +102,7 @@ def coverage(
         start is None,
         lengths,
         list(plugins.values()),
-        Options(problem.gamma, None if problem.tabular else problem.features, seed=key),
+        Options(problem.gamma, features, seed=key, algorithm=algorithm),
     )
     states, starts = _tallies(trial, count, Workers(threads, executor))
     tallied = {name: (states.by_log[:, i], states.by_state[:, i]) for i, name in enumerate(plugins)}

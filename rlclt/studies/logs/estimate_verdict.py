@@ -49,7 +49,7 @@ def verdict_of(standings: Standings, named: bool) -> Verdict:
                 f"from its first half to its second, {each.drift}. So it is no one policy's log, "
                 "and these intervals do not hold: record the final policy with `rlclt record`."
             )
-            return Verdict(Status.DRIFTING, " ".join([warning, *said]))
+            return Verdict(Status.DRIFTING, " ".join([warning, *said[:1]]))
     for name, each in logs.items():
         if each.heavy_tailed and not answered:
             warning = (

@@ -18,8 +18,10 @@ from rlclt.logs.log import Log
 from rlclt.logs.off_policy.choosing import COLUMN
 from rlclt.logs.off_policy.values import EstimatorsLike, Request, TargetValues
 from rlclt.logs.reading.episodes import read_log
+from rlclt.logs.traces import log_algorithm
 from rlclt.logs.values import LogValues, Options, places_in
 from rlclt.problems.choices import FeaturesLike, IntervalLike
+from rlclt.problems.evaluation import AlgorithmLike
 from rlclt.problems.steps.resolving import ScheduleLike, request_of
 from rlclt.reports.storage import ARRAYS
 from rlclt.sources.files import saving
@@ -55,6 +57,7 @@ def estimate(
     reward_range: tuple[float, float] | None = None,
     columns: ColumnChoices | None = None,
     schedule: ScheduleLike = defaults.SCHEDULE,
+    algorithm: AlgorithmLike = defaults.ALGORITHM,
     seed: Seed = 0,
 ) -> EstimateResult:
     """95% intervals for the values of the policy that wrote a log.
@@ -82,6 +85,8 @@ def estimate(
             then guaranteed at any sample size.
         columns: Which column plays which part, such as {"reward": "gain"}.
         schedule: The steps of the methods that run TD.
+        algorithm: What the model is fitted by: TD with or without a trace, such as
+            "td-lambda:lam=0.8". A trace brings features' values closer to the true ones.
         seed: For the bootstrap and the band.
 
     Returns:
@@ -104,6 +109,7 @@ def estimate(
         as_seed(seed),
         None if horizon is None else as_count(horizon, "horizon"),
         _as_range(reward_range, gamma, horizon),
+        log_algorithm(algorithm),
     )
     if precision is not None and not as_number(precision, "precision") > 0:
         raise RlcltError(f"precision is a half-width, so it must be above 0, not {precision}.")
@@ -134,6 +140,7 @@ def estimate(
     settings = {"gamma": options.gamma, "features": found.feature_name, "method": plugin.spec}
     settings |= {"horizon": options.horizon, "precision": precision}
     settings |= {"reward_range": options.reward_range, "seed": options.seed}
+    settings["algorithm"] = options.algorithm.spec if options.algorithm else defaults.ALGORITHM
     arrays, rerun = _experiment(sources, found, weights, columns)
     rerun["name"] = list(sources) if named or len(sources) > 1 else None
     rerun["at"] = None if at is None else [str(label) for label in labels.tolist()]
@@ -146,7 +153,12 @@ def estimate(
         notices=notices_of(standings),
         frame=_frame(standings, found),
         arrays=arrays,
-        experiment={"command": "estimate", **settings, **rerun, **plugin_files(plugin)},
+        experiment={
+            "command": "estimate",
+            **settings,
+            **rerun,
+            **plugin_files(plugin, options.algorithm),
+        },
         **own,
         markov_start=found.markov_start,
         headline=standings.headline,

@@ -1,7 +1,10 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
 import rlclt
+from rlclt.montecarlo.executors import Workers
 from rlclt.studies.logs.coverage_scores import standing_of
 from support import slow_chain
 
@@ -37,11 +40,20 @@ def test_the_worst_state_decides(held, logs, standing):
     assert standing_of(np.full(len(held), logs), np.array(held), logs) == standing
 
 
-def test_processes_give_the_same_scores(monkeypatch):
-    problem = rlclt.Problem(rlclt.Chain.from_env("rlclt/RandomWalk-v0"))
-    alone = rlclt.coverage(problem, [300], 10, methods="sandwich")
-    monkeypatch.setattr("rlclt.studies.logs.coverage_study._FITS_WORTH_PROCESSES", 0)
-    monkeypatch.setattr("rlclt.studies.logs.coverage_study._LOGS_A_TASK", 10)
-    shared = rlclt.coverage(problem, [300], 10, methods="sandwich", threads=2)
+def test_a_long_study_is_shared_between_processes_with_the_same_scores(monkeypatch):
+    problem, asked = rlclt.Problem(rlclt.Chain.from_env("rlclt/RandomWalk-v0")), []
+    alone = rlclt.coverage(problem, [1_000], 10, methods="sandwich")
+    with ThreadPoolExecutor(2) as pool:  # it is sent its tasks as processes are, and starts at once
+
+        def in_processes(workers):
+            asked.append(workers.threads)
+            return Workers(None, pool)
+
+        monkeypatch.setattr(Workers, "in_processes", in_processes)
+        monkeypatch.setattr("rlclt.studies.logs.coverage_study._FITS_WORTH_PROCESSES", 0)
+        monkeypatch.setattr("rlclt.studies.logs.coverage_study._LOGS_A_TASK", 4)
+        shared = rlclt.coverage(problem, [1_000], 10, methods="sandwich")
+    assert asked == [None]
     assert shared.methods["sandwich"].width == pytest.approx(alone.methods["sandwich"].width)
-    assert alone.start.width[0] == pytest.approx(1.2, abs=0.3)
+    assert alone.start.width[0] == pytest.approx(1.1, abs=0.2)
+    assert alone.start.coverage[0] >= 0.7
