@@ -148,7 +148,7 @@ def _groups_of(model: Model) -> Ints:
     if len(model.log.labels) <= _MOST_GROUPS:
         return model.log.state
     predicted = model.values[model.log.state]
-    return np.searchsorted(np.quantile(predicted, np.arange(1, 10) / 10), predicted)
+    return np.asarray(np.searchsorted(np.quantile(predicted, np.arange(1, 10) / 10), predicted))
 
 
 def _gaps(units: ReturnUnits, group: Ints, misses: Floats) -> tuple[Floats, Floats]:

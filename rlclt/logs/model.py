@@ -43,8 +43,8 @@ class Model:
         self.visits: Floats | None = None
         """How often each state was left, and 0 for the unknown state, if the model is tabular."""
         if features is None:
-            self.visits = np.bincount(log.state, self.weights, len(log.labels) + 1)
-            features = tabular_features(self.visits[:-1])
+            visits = np.bincount(log.state, self.weights, len(log.labels) + 1).astype(np.float64)
+            self.visits, features = visits, tabular_features(visits[:-1])
         self.features, self.unit = features, _unit_of(log.reward)
         scaled = log if self.unit == 1 else dataclasses.replace(log, reward=log.reward / self.unit)
         self._traced = algorithm and TracedLog(
@@ -89,7 +89,7 @@ class Model:
         errors[np.abs(errors) < ROUNDING * np.abs(self.values).max()] = 0
         if not self.tabular:
             errors[self.weights == 0] = 0
-        return errors
+        return np.asarray(errors)
 
     @functools.cached_property
     def allowance(self) -> Allowance | None:

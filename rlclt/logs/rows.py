@@ -35,7 +35,7 @@ def row_weights(log: Log, tabular: bool) -> Array:
     weights = (going / np.maximum(known, 1))[group]
     weights[log.terminated], weights[blind] = 1, 0
     weights[((going > 0) & (known == 0))[group]] = 1 if tabular else 0
-    return weights
+    return np.asarray(weights)
 
 
 def tabular_features(visits: Floats) -> Sparse:

@@ -32,7 +32,7 @@ class Extremes:
         size = min(tails.tail_length(self.count), _TAIL)
         if not size:
             return math.nan
-        return float(np.fmax(*(tails.shape_of(end[-size - 1 :]) for end in self._ends)))
+        return float(np.fmax.reduce([tails.shape_of(end[-size - 1 :]) for end in self._ends]))
 
 
 class _Sums:

@@ -111,6 +111,13 @@ class OnlineTD:
             next_state: The observation after it. At a truncation, give the real one.
             terminated: Whether the episode ended, so that nothing follows.
             truncated: Whether a time limit cut it off. `start` needs this.
+
+        Example:
+            >>> td = OnlineTD(None, gamma=0.9)
+            >>> for episode in range(100):
+            ...     td.update("shop", episode % 2, "home", terminated=True)
+            >>> td.start.text()
+            '0.50 [0.40, 0.60]'
         """
         if not math.isfinite(reward):
             raise RlcltError(
@@ -144,7 +151,15 @@ class OnlineTD:
         return begins or jumps
 
     def truncate(self) -> None:
-        """Cut off the current episode, as when the environment is reset before its end."""
+        """Cut off the current episode, as when the environment is reset before its end.
+
+        Example:
+            >>> td = OnlineTD(None, gamma=0.9)
+            >>> td.update("shop", 2.0, "street")
+            >>> td.truncate()
+            >>> td.discounted_return.value
+            2.0
+        """
         if self._returns.steps:
             self._returns.end(terminated=False)
 
@@ -195,6 +210,12 @@ class OnlineTD:
 
         Returns:
             The value and its ends, or a reason why there are none.
+
+        Example:
+            >>> td = OnlineTD(features=2, gamma=0.9)
+            >>> td.update(0, 1.0, 1)
+            >>> str(td.interval(1).reason)
+            'never left'
         """
         self._learnt()
         if state is None and callable(self._features):
@@ -214,6 +235,13 @@ class OnlineTD:
 
         Returns:
             Arrays with an entry for each.
+
+        Example:
+            >>> td = OnlineTD(lambda x: [1, x], gamma=0.9)
+            >>> for x in np.linspace(0, 1, 100):
+            ...     td.update(x, 2 * x, None, terminated=True)
+            >>> td.intervals([0.25, 0.5]).value.round(3)
+            array([0.5, 1. ])
         """
         sums = self._learnt()
         rows = sparse.csr_array(np.array([self._phi(state) for state in states]))

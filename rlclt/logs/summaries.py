@@ -122,7 +122,7 @@ class StoredLog:
         if self.gamma < 1:
             # Ā is then invertible on the features' span, which is far easier to tell than its rank.
             by_state = np.bincount(self.cells.state, shares, self.features.shape[0])
-            field.subspace = span_of(self._products(by_state))
+            field.subspace = span_of(self._products(by_state.astype(np.float64)))
         return field
 
     def _products(self, by_state: Floats) -> Floats:

@@ -59,7 +59,8 @@ class Standings:
     def gap(self, first: str, second: str, headline: Headline) -> Gap:
         """For the average reward, the gap counts steps in place of episodes."""
         if headline is not Headline.AVERAGE:
-            return gap_between(*(self._sample(n, headline) for n in (first, second)), self.level)  # type: ignore[call-arg]
+            ours, theirs = self._sample(first, headline), self._sample(second, headline)
+            return gap_between(ours, theirs, self.level)
         one, other = self.logs[first], self.logs[second]
         difference = one.average_reward(self.level) - other.average_reward(self.level)
         return Gap(difference, 0, min(len(one.log), len(other.log)), 0.0)

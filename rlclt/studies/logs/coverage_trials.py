@@ -82,7 +82,7 @@ class Trial:
         scores = np.zeros((3, len(self.methods), len(self.states.values)))
         for place, method in enumerate(self.methods):
             try:
-                fit = found.model and found.model.fit(method, seed)
+                fit = found.model.fit(method, seed) if found.model else None
             except UnstableError:  # `estimate` would refuse, and so give no intervals
                 continue
             given = found.sums(found.each, fit=fit) if self.problem.tabular else found.fitted(fit)

@@ -124,6 +124,8 @@ def estimate(
                 "A target is evaluated from one log, by an estimator. Leave out the other logs, "
                 "the names and the method."
             )
+        if options.algorithm:
+            raise RlcltError("A target is evaluated without traces. Leave out the algorithm.")
         wanted = TargetValues(first, options, Request(target, estimators, at, starts, precision))
         weights = {name: _weights(wanted, name, each) for name, each in (functionals or {}).items()}
         return target_result(wanted, weights, *_experiment(sources, wanted, weights, columns))
@@ -134,7 +136,7 @@ def estimate(
     weights = {name: _weights(found, name, each) for name, each in (functionals or {}).items()}
     sums = {name: found.sums(sparse.csr_array(row[None])).one() for name, row in weights.items()}
 
-    states, band, fitted, check = found.states, found.band(), found.fitted(), found.check
+    states, band, fitted = found.states, found.band(), found.fitted()
     labels, own = as_entries(found.observations), next(iter(standings.policies.values()))
     named = names is not None or next(iter(sources.values())) is not log
     settings = {"gamma": options.gamma, "features": found.feature_name, "method": plugin.spec}
@@ -173,10 +175,7 @@ def estimate(
         theta=None if found.model is None else found.fit.theta,
         columns=found.log.columns,
         drift=found.drift,
-        against_returns=check
-        and AgainstReturns(
-            check.largest_gap, check.standard_errors, not check.refuted, check.p_value
-        ),
+        against_returns=_against_returns(found),
         pareto_k=None if np.isnan(found.pareto_k) else found.pareto_k,
         difference=standings.difference,
         policies=standings.policies,
@@ -229,6 +228,13 @@ def _weights(found: LogValues | TargetValues, name: str, given: Weights) -> Floa
             f"{name} must be a dict of weights by state, or {len(labels)} weights, not all zero."
         )
     return weights
+
+
+def _against_returns(found: LogValues) -> AgainstReturns | None:
+    if (check := found.check) is None:
+        return None
+    agrees = not check.refuted
+    return AgainstReturns(check.largest_gap, check.standard_errors, agrees, check.p_value)
 
 
 def _title(standings: Standings) -> str:
