@@ -3,6 +3,7 @@
 import ast
 import itertools
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,11 +18,13 @@ _NUMBER = re.compile(
     r"[-+−]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?(/\d+| ?%)?|[-+−]?(nan|inf|infinity|∞)", re.I
 )
 _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}([.,]\d{3})+")
+_GROUPED_WITH_DECIMALS = re.compile(r"[-+−]?\d{1,3}(([.,\s])\d{3})+(?!\2)[.,]\d+")
 _TRUTHS = dict.fromkeys(("true", "t", "yes", "y"), True) | dict.fromkeys(
     ("false", "f", "no", "n"), False
 )
 _STEP_TYPES = {"0": 0, "first": 0, "1": 1, "mid": 1, "2": 2, "last": 2}
 _WHOLE = re.compile(r"(0|-?[1-9]\d{0,99})([.,]0+)?")
+_PRINTED_ARRAY = re.compile(r"(?:array|tensor)\((\[[^][]*\])(?:,[^][]*)?\)")
 _FIXED_FORMAT = re.compile(r"-?(?:0|[1-9]\d*)[.,](\d{3,})(?:[eE][-+]\d+)?")
 _MOST_NUMERIC_NAMES = 100
 NO_LABEL = -1
@@ -47,6 +50,9 @@ class Cells:
             row = int(np.argmax(bad))
             cell = self.series.iloc[row]
             found = "is empty" if np.all(pd.isna(cell)) else f"is {str(cell)[:40]!r}"
+            filled = self.frame.iloc[row].dropna()
+            if found == "is empty" and len(filled) == 1 < self.frame.shape[1] - 1:
+                found += f" beside {str(filled.iloc[0])[:40]!r} alone"
             raise RlcltError(f"{self.place(row)}: {self.name} {found}, but must be {wanted}.")
 
     def numbers(self, blank_ok: bool = False, minus_infinity_ok: bool = False) -> Floats:
@@ -78,6 +84,8 @@ class Cells:
 
     def _refuse_if_ambiguous(self, codes: Ints, texts: list[str]) -> None:
         """1,234 may be a thousand or a little over one. Other cells usually tell which."""
+        grouped = [bool(_GROUPED_WITH_DECIMALS.fullmatch(text)) for text in texts]
+        self.refuse(np.array([*grouped, False])[codes], "written without a thousands separator")
         if not any(_GROUPED.fullmatch(text) for text in texts):
             return
         worded = self.frame.select_dtypes(exclude=["number", "bool"])
@@ -153,7 +161,10 @@ def label_of(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, str):
-        value = value.strip()
+        # macOS writes é as two characters.
+        value = unicodedata.normalize("NFC", value.strip())
+        if printed := _PRINTED_ARRAY.fullmatch(value):
+            value = printed[1]
         if (whole := _WHOLE.fullmatch(value)) and whole[2] in (None, ".0"):
             return int(whole[1])
         if re.fullmatch(r"[(\[].*[)\]]", value, re.S):
@@ -236,13 +247,14 @@ def _as_measurements(texts: set[str]) -> dict[str, Any]:
 
 
 def case_warning(labels: Array) -> str:
-    """A sentence on two labels that differ only in letter case, if there are such.
+    """A sentence on two labels that differ only in case, width or a full stop, if there are such.
 
     >>> case_warning(label_array(["SUN", "rain", "sun"]))
     'SUN and sun are read as two states: if they are one, spell them alike.'
     """
-    seen: dict[str, str] = {}
+    seen: dict[str, Any] = {}
     for label in labels.tolist() if labels.dtype == object else ():
-        if isinstance(label, str) and (other := seen.setdefault(label.casefold(), label)) != label:
+        plain = unicodedata.normalize("NFKC", str(label)).casefold().removesuffix(".")
+        if (other := seen.setdefault(plain, label)) != label:
             return f"{other} and {label} are read as two states: if they are one, spell them alike."
     return ""

@@ -14,18 +14,18 @@ IGNORE = "ignore"
 # Spellings are as `normalised` writes them.
 _WRITTEN = {
     "state": "state states s obs observation observations from fromstate currentstate stateid "
-    "stateindex statename",
+    "stateindex statename st",
     "next_state": "nextstate nextstates s' s′ sp snext nexts sprime next to tostate nextobs "
     "nextobservation nextobservations obsnext statenext newstate newobs nextstateid state' obs' "
-    "observation'",
-    "reward": "reward rewards r rew rews",
+    "observation' st+1",
+    "reward": "reward rewards r rew rews rt rt+1",
     "probability": "probability probabilities prob p",
     "terminated": "terminated terminateds terminal terminals termination terminations isterminal "
     "isterminated term",
     "truncated": "truncated truncateds truncation truncations timeout timeouts istruncated trunc "
     "timelimit.truncated info.timelimit.truncated infos.timelimit.truncated",
     "done": "done dones isdone episodeterminals",
-    "action": "action actions a act acts",
+    "action": "action actions a act acts at",
     "episode": "episode episodes episodeid ep epsid episodeindex trajectory trajectoryid",
     "env": "env envid envindex envidx environment worker workerid",
     "step": "step t timestep stepindex",

@@ -16,7 +16,9 @@ _SUGGESTIONS = {
     r"(\b|_)(end|ends|ended|last|final|over|dead|died|alive|stop|cont|continues?)(\b|_)",
     "discount": r"gamma|discount(?!ed)|^disc$",
     "next_state": r"^(?!.*value).*"
-    r"((next|new|succ|after|final).?(obs|state)|(obs|state|^s).?(next|new|prime|after|tp1))",
+    r"((next|new|succ|after|final).?(obs|state)|(obs|state|^s).?(next|new|prime|after|tp1)|"
+    r"^(obs|state|s)2(\[|$))",
+    "earlier_state": r"^(prev|previous|old|last).?(obs|observation|state|s)($|[\W_\d])",
     "count": r"^(n|counts?|freq|frequency|weights?)$",
     "outcome": r"success",
 }
@@ -38,7 +40,7 @@ def spelt(heading: str) -> tuple[str | None, str]:
 
 
 def suggests(heading: str, meaning: str) -> bool:
-    """Whether an unknown heading has a word for an end, a discount, a next_state or a count.
+    """Whether an unknown heading has a word for one of the meanings listed above.
 
     >>> suggests("gameOver", "end"), suggests("weekend", "end"), suggests("s_tp1", "next_state")
     (True, False, True)

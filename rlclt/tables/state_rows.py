@@ -1,12 +1,13 @@
 """Tables with a row for each state, of a policy or of features: which row is which state's."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 
-from rlclt.base.errors import RlcltError
+from rlclt.base.errors import RlcltError, some_of
 from rlclt.base.types import Array, Floats
-from rlclt.tables.cells import Cells, label_of, shared_labels
+from rlclt.tables.cells import Cells, label_of, shared_labels, truth_of
 from rlclt.tables.columns import normalised
 from rlclt.tables.naming import spelt
 from rlclt.tables.reading import Table
@@ -96,6 +97,12 @@ def is_keyed_by_state(content: Any) -> bool:
 def features_in(table: Table, labels: Array, kept: int) -> Floats | dict[Any, Floats]:
     """The features by state if a column names the states, and otherwise in the rows' order."""
     keys, rest = key_columns(table, labels)
+    remarks = [i for i in rest if i and table.header and not table.cells(i).share_of_numbers()]
+    remarks = [i for i in remarks if truth_of(table.cells(i).distinct()[1][0]) is None]
+    if 0 < len(remarks) < len(rest):
+        names = some_of(table.cells(i).name for i in remarks)
+        warnings.warn(f"In {table.source}, ignored the words in {names}.", stacklevel=2)
+        rest = [i for i in rest if i not in remarks]
     if keys:
         return dict(zip(states_in(table, keys), table.numbers(rest), strict=True))
     worded = isinstance(labels[0], str)

@@ -4,8 +4,9 @@ import csv
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -43,7 +44,6 @@ def read_text(
     as_text = [i for i, name in enumerate(names) if commas or holds_names(name)]
     if sum(map(known, names)) < 2:
         as_text.append(0)
-    chunks, cells = [], 0
     with (
         open_text(file) as text,
         pd.read_csv(
@@ -61,10 +61,7 @@ def read_text(
             chunksize=max(_CHUNK_CELLS // width, 1),
         ) as reader,
     ):
-        for chunk in reader:
-            require_cells(cells := cells + chunk.size, file)
-            chunks.append(_compact(chunk))
-    frame = pd.concat(chunks)
+        frame = _joined(reader, file)
     frame.index += first + 1
     used = [column for column in frame if names[column] or frame[column].notna().any()]
     if frame.empty or not used:
@@ -84,6 +81,37 @@ def _sample(file: Path) -> dict[int, str]:
     if not sample:
         raise RlcltError(f"{file} is empty. Give a table.")
     return sample
+
+
+def _joined(chunks: Iterable[pd.DataFrame], file: Path) -> pd.DataFrame:
+    """Columns of numbers grow in place, since joining them at the end would hold them twice."""
+    columns: dict[int, list[Any]] = {}
+    lines, cells = [], 0
+    for chunk in chunks:
+        require_cells(cells := cells + chunk.size, file)
+        chunk = _compact(chunk)
+        lines.append(chunk.index)
+        for column, series in chunk.items():
+            pieces = columns.setdefault(column, [])
+            numeric = isinstance(series.dtype, np.dtype)
+            if numeric and pieces and _can_hold(pieces[-1], series.dtype):
+                size = len(pieces[-1])
+                pieces[-1].resize(size + len(series), refcheck=False)
+                pieces[-1][size:] = series.to_numpy()
+            else:
+                pieces.append(np.array(series) if numeric else series)
+    whole = {
+        column: pd.concat([pd.Series(own, copy=False) for own in pieces], ignore_index=True)
+        for column, pieces in ((column, columns.pop(column)) for column in list(columns))
+    }
+    frame = pd.DataFrame(whole, copy=False)
+    frame.index = lines[0].append(lines[1:])
+    return frame
+
+
+def _can_hold(piece: Any, dtype: np.dtype[Any]) -> bool:
+    same_kind = isinstance(piece, np.ndarray) and piece.dtype.kind == dtype.kind
+    return same_kind and piece.itemsize >= dtype.itemsize
 
 
 def _compact(chunk: pd.DataFrame) -> pd.DataFrame:

@@ -142,3 +142,39 @@ def test_minaris_dict_observations_are_in_records_order(tmp_path, monkeypatch, f
     spaces = {"observation_space": Goals.observation_space, "action_space": Goals.action_space}
     made = minari.create_dataset_from_buffers("goals-v0", [episode], data_format=form, **spaces)
     assert _states("minari:goals-v0") == _states(made) == _states(rlclt.record(Goals(), steps=3))
+
+
+@pytest.mark.parametrize(
+    "text", ["[0.5 2. ]", "tensor([0.5, 2.0])", "array([.5, 2], dtype=float32)"]
+)
+def test_vectors_as_python_prints_them(text):
+    assert _states(FRAME.assign(state=text)) == [[0.5, 2]] * 3
+
+
+def test_names_that_look_alike():
+    assert _states(FRAME.assign(state=["é", "e\u0301", "é"])) == ["é"] * 3
+    assert "home and home. are" in read_log(FRAME.assign(state=["home", "home.", "b"])).notices[0]
+
+
+@pytest.mark.parametrize(
+    ("rows", "said"),
+    [
+        ("0.5,1,1\n0.7-,1,1", "line 3: obs_0 is '0.7-'"),
+        ("(0.5),1,1\n0.7,1,1", r"line 2: obs_0 is '\(0.5\)'"),
+        (",1,1\n,2,1", "line 2: obs_0 is empty"),
+        ('0,1,"1,250.5"', "without a thousands separator"),
+    ],
+)
+def test_a_bad_cell_is_named(write, rows, said):
+    with pytest.raises(rlclt.RlcltError, match=said):
+        read_log(write("log.csv", f"obs_0,obs_1,reward\n{rows}\n"))
+
+
+def test_a_column_that_changes_its_type_late(write, monkeypatch):
+    monkeypatch.setattr("rlclt.tables.text._CHUNK_CELLS", 8)
+    states, rewards = [*range(9), 300, 2**40, 3, "01", 4], [*range(9), 0.5, 70_000, 1, 2, 3]
+    rows = "".join(f"{s},{r}\n" + "\n" * (s == 5) for s, r in zip(states, rewards, strict=True))
+    log = read_log(write("log.csv", f"state,reward\n{rows}"))
+    assert (log.labels[log.state].tolist(), log.reward.tolist()) == (states, rewards)
+    with pytest.raises(rlclt.RlcltError, match="line 17: reward"):
+        read_log(write("log.csv", f"state,reward\n{rows}0,much\n"))

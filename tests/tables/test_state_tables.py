@@ -121,3 +121,10 @@ def test_a_feature_far_from_zero_has_to_be_centred():
     with pytest.raises(rlclt.RlcltError, match="centre"):
         rlclt.estimate(rlclt.record("FrozenLake-v1", steps=500), 0.9, features=features)
     assert np.ptp(_values(LAKE, features[:, 1:])) < 1e-9  # alone, it is a constant feature
+
+
+def test_remarks_beside_features_are_ignored_and_named(write):
+    table = pd.read_csv(INPUTS / "features_plain.csv").assign(why="ice")
+    with pytest.warns(UserWarning, match="ignored the words in why"):
+        found = _values(LAKE, write("features.csv", table.to_csv(index=False)))
+    assert found[0] == pytest.approx(0.00777856, rel=1e-6)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from rlclt.base.errors import RlcltError, some_of
 from rlclt.base.types import Array, Bools
+from rlclt.logs.reading.evidence import OVERWHELMING, dependence, typical_distance
 from rlclt.tables.arrays import Unread, concatenated, leaves, loaded, require_cells
 from rlclt.tables.columns import IGNORE
 from rlclt.tables.naming import END_PARTS, Naming, spelt
@@ -17,6 +18,7 @@ from rlclt.tables.reading import Table
 Arrays = dict[str, Any]
 _BY_EPISODE = ("episode", "env", "agent", "seed")
 _FEWEST_UNFILLED = 10
+_SAMPLED = 100
 
 
 def buffer_table(named: Mapping[str, Any], naming: Naming, source: str) -> Table:
@@ -184,12 +186,34 @@ def _environments_come_first(arrays: Arrays, naming: Naming, source: str) -> boo
     ends = _ends(arrays, naming, shape)
     if ends[:, -1].all() and not ends[:, 0].all():
         return True
+    if (ends.sum(axis=1) <= 1).all() and ends.any(axis=1).mean() > 0.9 and count > 2:
+        return True  # an episode in each row, with padding
+    if (time := _time_axis(arrays, naming)) is not None:
+        return time == 1
     if count > steps:
         raise RlcltError(
             f"The rewards in {source} have shape {shape}, and it is unclear which axis is time. "
             "Add the next observations, or flatten the arrays and add an env column."
         )
     return False
+
+
+def _time_axis(arrays: Arrays, naming: Naming) -> int | None:
+    """The axis along which each state tells far more of the next, if there is one."""
+    states = _playing(arrays, naming, "state")
+    corner = states[min(states)][:_SAMPLED, :_SAMPLED] if states else np.empty(0, object)
+    if corner.dtype.kind not in "biuf":
+        return None
+    points = np.nan_to_num(corner.reshape(*corner.shape[:2], -1).astype(np.float64))
+    every = points.reshape(-1, points.shape[2])
+    place = np.arange(len(every)).reshape(points.shape[:2])
+    pairs = [(own[1:].ravel(), own[:-1].ravel()) for own in (place, place.T)]
+    if (every % 1).any():
+        far = [typical_distance(every[later], every[earlier], every) for later, earlier in pairs]
+        return next((axis for axis in (0, 1) if 2 * far[axis] < far[1 - axis]), None)
+    codes = np.unique(every, axis=0, return_inverse=True)[1].ravel()
+    told = [dependence(codes[later], codes[earlier], codes.max() + 1) for later, earlier in pairs]
+    return next((axis for axis in (0, 1) if told[axis] > 1.5 * told[1 - axis] + OVERWHELMING), None)
 
 
 def _filled_steps(arrays: Arrays, stored: Arrays, naming: Naming) -> tuple[Array | slice, bool]:

@@ -73,7 +73,7 @@ def _breaks(rows: Rows) -> Bools:
 def _skipped_steps(rows: Rows, inside: Bools) -> Bools:
     if rows.step is None or not inside.any():
         return np.zeros(len(rows), dtype=bool)
-    rises = np.diff(rows.step, append=0)
+    rises = np.ediff1d(rows.step, to_end=rows.step.dtype.type(0))
     # A counter that several environments share rises by their number, and a clock unevenly.
     usual = np.median(rises[inside])
     counts = np.mean(rises[inside] == usual) > 0.9

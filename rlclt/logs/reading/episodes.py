@@ -11,6 +11,7 @@ from rlclt.logs.log import Log
 from rlclt.logs.reading.conventions import make_steps
 from rlclt.logs.reading.ends import find_ends
 from rlclt.logs.reading.ordering import put_in_order, refuse_hidden_turns
+from rlclt.logs.reading.padding import drop_padding
 from rlclt.logs.reading.parts import Parts
 from rlclt.logs.reading.resets import undo_resets
 from rlclt.logs.reading.rows import Rows, lengths_of, rows_of
@@ -46,6 +47,7 @@ def read_log(source: Any, columns: ColumnChoices | None = None) -> Log:
     refuse_suspects(rows)
     refuse_hidden_turns(rows)
     if not make_steps(rows):
+        drop_padding(rows)
         undo_resets(rows)
     _check_cells(rows)
     ends = find_ends(rows)
@@ -93,7 +95,7 @@ def _check_cells(rows: Rows) -> None:
         "a finite number"
         + f" ({_AS_IN_DM_ENV})" * ("discount" in parts and "step_type" not in parts),
     )
-    if len(rows.labels):
+    if "state" in parts:
         rows.refuse("state", rows.state == NO_LABEL, "a state")
     if rows.action is not None and (rows.action == NO_LABEL).any():
         row = int(np.argmax(rows.action == NO_LABEL))

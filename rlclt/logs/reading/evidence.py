@@ -5,6 +5,8 @@ from scipy import special
 
 from rlclt.base.types import Floats, Ints
 
+OVERWHELMING = 20.0
+"""A logarithm of odds that chance does not reach, however many readings are tried."""
 _CONCENTRATIONS = (0.1, 1.0, 10.0, 100.0, 1e4)
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 from rlclt.base.types import Array, Ints
 from rlclt.tables.arrays import PACKED, Unread, is_packed, too_wide
-from rlclt.tables.cells import NO_LABEL, Cells, label_array, shared_labels
+from rlclt.tables.cells import NO_LABEL, Cells, is_number, label_array, shared_labels
 
 Labelled = tuple[Array, list[Ints]]
 """Labels in ascending order, and the index of each row's, for each vector that was given."""
@@ -40,11 +40,18 @@ def _axis(columns: list[Cells], several: bool) -> tuple[Array, Array | None]:
         for column in columns if "f" in kinds else ():
             column.refuse(np.isinf(column.series.to_numpy()), "a finite number")
         return values, None
-    if several and all(column.share_of_numbers() > 0.9 for column in columns):
+    if several and any(map(_is_measured, columns)):
         return np.concatenate([column.numbers(blank_ok=True) for column in columns]), None
     names, indices = shared_labels(*columns)
     joined = np.concatenate(indices)
     return np.where(joined == NO_LABEL, np.nan, joined), names
+
+
+def _is_measured(cells: Cells) -> bool:
+    """Whether an axis is one of numbers, so that a word in it is a mistake."""
+    texts = cells.distinct()[1]
+    fractions = any(is_number(text) and not text.lstrip("-").isdecimal() for text in texts)
+    return fractions or (bool(texts) and cells.share_of_numbers() > 0.9)
 
 
 def _combined(axes: list[Array]) -> tuple[Ints, Ints]:

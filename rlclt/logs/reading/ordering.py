@@ -5,7 +5,7 @@ import pandas as pd
 
 from rlclt.base.errors import RlcltError
 from rlclt.base.types import Floats, Ints
-from rlclt.logs.reading.evidence import dependence, typical_distance
+from rlclt.logs.reading.evidence import OVERWHELMING, dependence, typical_distance
 from rlclt.logs.reading.rows import Rows, paired
 from rlclt.tables.cells import NO_LABEL
 
@@ -13,7 +13,6 @@ _MOST_ENVIRONMENTS = 4_096
 _FEWEST_BREAKS = 5
 _SAMPLED_ROWS = 200
 _MOST_HIDDEN_ENVIRONMENTS = 64
-_OVERWHELMING = 20.0  # the logarithm of odds
 
 
 def put_in_order(rows: Rows) -> None:
@@ -92,7 +91,7 @@ def refuse_hidden_turns(rows: Rows) -> None:
 
 
 def _lag_of_states(state: Ints, size: int, lags: range) -> int | None:
-    needed = 1.5 * dependence(state[1:], state[:-1], size) + _OVERWHELMING
+    needed = 1.5 * dependence(state[1:], state[:-1], size) + OVERWHELMING
     if needed > dependence(state, state, size):  # no row tells more of another than of itself
         return None
     return next((k for k in lags if dependence(state[k:], state[:-k], size) > needed), None)

@@ -85,17 +85,17 @@ class Parts:
 
     def hint(self) -> str:
         """For a message about the log's structure, which an unknown column might explain."""
-        names = some_of(_whole(self.unknown), 12)
+        names = some_of(whole_names(self.unknown), 12)
         return (
             f" If one of the ignored columns ({names}) plays a part, name it with --column."
             * bool(names)
         )
 
     def use(self) -> ColumnUse:
-        parts = {part: _whole(headings) for part, headings in self._by_part.items()}
-        return ColumnUse(parts, _whole(self.ignored))
+        parts = {part: whole_names(headings) for part, headings in self._by_part.items()}
+        return ColumnUse(parts, whole_names(self.ignored))
 
 
-def _whole(headings: list[str]) -> list[str]:
+def whole_names(headings: list[str]) -> list[str]:
     """A vector's name stands for all of its axes."""
     return list(dict.fromkeys(re.sub(r"\[\d+\]$", "", h) or "(unnamed)" for h in headings))

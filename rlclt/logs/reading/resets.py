@@ -10,10 +10,13 @@ import numpy as np
 from rlclt.base.errors import RlcltError
 from rlclt.base.types import Bools, Ints
 from rlclt.logs.reading.dummy_steps import are_dummy_steps
+from rlclt.logs.reading.evidence import dependence, typical_distance
 from rlclt.logs.reading.rows import Rows
 from rlclt.tables.cells import NO_LABEL
 
 _FEWEST_ENDS = 6
+_SAMPLED_ENDS = 2_000
+_CONVINCING = 10.0  # the logarithm of odds
 _BY_CHANCE = 1e-3
 
 
@@ -81,14 +84,27 @@ def _show_new_starts(rows: Rows, next_state: Ints, ends: Ints) -> bool:
 
 
 def _refuse_late_flags(rows: Rows, ends: Ints) -> None:
-    """Some loops store `done` before the step, so that it marks an episode's first row."""
-    if not rows.discrete or "done" not in rows.parts or len(ends) < _FEWEST_ENDS:
+    """Some loops, such as CleanRL's, store `done` before the step, so that it marks a first row."""
+    ends = ends[ends > 0][:_SAMPLED_ENDS]
+    if "done" not in rows.parts or "done" in rows.parts.naming.choices:
         return
-    start, name = rows.state[0], rows.parts.name("done")
-    late = (rows.state[ends] == start).all() and (rows.state[ends + 1] != start).any()
-    if late and "done" not in rows.parts.naming.choices:
+    if len(ends) < _FEWEST_ENDS or len(rows.labels) < 2:
+        return
+    before, here, after = (rows.state[ends + k] for k in (-1, 0, 1))
+    if rows.discrete:
+        size, start = len(rows.labels), rows.state[0]
+        late = dependence(after, here, size) > dependence(here, before, size) + _CONVINCING
+        late |= bool((here == start).all() and (after != start).any())
+    else:
+        into, out_of = (
+            typical_distance(rows.labels[here], rows.labels[other], rows.labels)
+            for other in (before, after)
+        )
+        late = into > 2 * out_of
+    if late:
+        name = rows.parts.name("done")
         raise RlcltError(
-            f"In {rows.parts.source}, every row with {name} is in the log's first state, as if it "
-            f"marked episodes' first rows. If it does, give --column first={name}, and otherwise "
+            f"In {rows.parts.source}, the resets come before the rows with {name}, as if it marked "
+            f"episodes' first rows. If it does, give --column first={name}, and otherwise "
             f"--column done={name}."
         )

@@ -38,7 +38,7 @@ class Rows:
     """The row holds its episode's last observation, and no step."""
     stops: Bools | None = None
     """The row's discount is 0."""
-    step: Floats | None = None
+    step: Array | None = None
     stream: Ints | None = None
     """The environment, or agent, that the row is from."""
     episode: Ints | None = None
@@ -148,7 +148,9 @@ def marks_breaks(parts: Parts, flag: str) -> bool:
 
 
 def _no_reward(parts: Parts) -> Cells:
-    names = some_of(parts.use().ignored, 12) or some_of(parts.headings, 12) or "not named"
+    if not parts.headings:
+        raise RlcltError(f"{parts.source} has no header. Add one, as state,reward,terminated.")
+    names = some_of(parts.use().ignored, 12) or some_of(parts.headings, 12)
     if any(heading.lower().startswith("reward[") for heading in parts.headings):
         raise RlcltError(
             f"Each reward in {parts.source} has several numbers. Add them up with your weights, "
@@ -237,7 +239,8 @@ def _read_marks(rows: Rows) -> None:
         )
         rows.stops = discount == 0
     if cells := parts.one("step"):
-        rows.step = cells.numbers()
+        small = cells.series.dtype in (np.int8, np.int16, np.int32)
+        rows.step = cells.series.to_numpy(np.int32) if small else cells.numbers()
 
 
 def _read_ids(rows: Rows) -> None:

@@ -1,12 +1,11 @@
 """Unknown columns that could change the answer, by their names or by their values."""
 
-import re
-
 import numpy as np
 import pandas as pd
 
 from rlclt.base.errors import RlcltError
 from rlclt.base.types import Bools, Ints
+from rlclt.logs.reading.parts import whole_names
 from rlclt.logs.reading.rows import Rows, lengths_of
 from rlclt.tables.cells import Cells, truth_of
 from rlclt.tables.naming import suggests
@@ -25,6 +24,7 @@ _FEWEST_ENDS = 5
 
 def refuse_suspects(rows: Rows) -> None:
     parts = rows.parts
+    _refuse_pairs_of_states(rows)
     for heading in parts.unknown:
         cells = parts.column(heading)
         part = (
@@ -34,7 +34,7 @@ def refuse_suspects(rows: Rows) -> None:
         )
         if part:
             others = " (or truncated=, done=, continues=, first=, valid=)" * (part == "terminated")
-            whole = re.sub(r"\[\d+\]$", "", heading)
+            (whole,) = whole_names([heading])
             raise RlcltError(
                 f"In {parts.source}, the column {whole!r} looks like {_WHAT[part]}, which would "
                 f"change the answer. Say what it is with --column {part}={whole}{others}, or "
@@ -53,6 +53,27 @@ def refuse_counts(rows: Rows) -> None:
             )
 
 
+def _refuse_pairs_of_states(rows: Rows) -> None:
+    """prev_state beside state, or s1 beside s2, may be a state and the next one."""
+    parts = rows.parts
+    if "next_state" in parts or "state" not in parts or "state" in parts.naming.choices:
+        return
+    axes = parts.axes("state")
+    earlier = [heading for heading in parts.unknown if suggests(heading, "earlier_state")]
+    if earlier:
+        here, there = whole_names([earlier[0], axes[0].name])
+        otherwise = f"ignore={here}"
+    elif len(axes) == 2 and _repeats_the_next_row(rows, axes[1]):
+        here, there = (axis.name for axis in axes)
+        otherwise = f"state={here},{there}"
+    else:
+        return
+    raise RlcltError(
+        f"In {parts.source}, {there} may be the state that follows {here}. If it is, give --column "
+        f"state={here} --column next_state={there}, and otherwise --column {otherwise}."
+    )
+
+
 def _ends(rows: Rows) -> Bools:
     """The rows that a column is already known to flag."""
     ends = rows.flagged
@@ -66,9 +87,12 @@ def _is_next_state(rows: Rows, name: str, cells: Cells | None) -> bool:
         return False
     if suggests(name, "next_state"):
         return True
+    return cells is not None and _repeats_the_next_row(rows, cells)
+
+
+def _repeats_the_next_row(rows: Rows, cells: Cells) -> bool:
+    """Whether a column holds the following row's state, or the first axis of that."""
     inside = np.flatnonzero(~(_ends(rows) | rows.boundaries)[:_SAMPLED_ROWS])
-    if cells is None or not len(inside):
-        return False
     states = rows.parts.axes("state")[0].series
     own = cells.series.iloc[rows.place[inside]].astype(str).str.removesuffix(".0").to_numpy()
     here, below = (
@@ -123,6 +147,8 @@ def _is_a_flag(rows: Rows, name: str, cells: Cells) -> bool:
         rows.tells_terminations or ("done" in rows.parts and "truncated" in rows.parts),
     )
     ends = flagged | rows.boundaries
+    if ends.all() and not named:  # in episodes of one step, every column is at an end
+        return False
     marks = [own for code in range(-1, len(texts)) if (own := codes == code).any()]
     if len(marks) == 1:
         return bool(named and truths == [True] and not flagged.any())

@@ -123,3 +123,14 @@ def test_a_reward_of_several_numbers():
     with pytest.raises(rlclt.RlcltError, match="several numbers"):
         read_log(arrays)
     assert read_log(arrays, {"reward": "reward[1]"}).reward.tolist() == [2, 4, 6]
+
+
+@pytest.mark.parametrize(
+    ("here", "there"), [("prev_state", "state"), ("s1", "s2"), ("obs", "obs2")]
+)
+def test_a_state_and_the_next_under_other_names(here, there):
+    table = STEPS.rename(columns={"state": here, "next_state": there})
+    with pytest.raises(rlclt.RlcltError, match=f"--column next_state={there}"):
+        read_log(table)
+    found = read_log(table, {"state": here, "next_state": there})
+    assert _what_is_estimated_from(found) == _what_is_estimated_from(read_log(STEPS))

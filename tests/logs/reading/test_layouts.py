@@ -244,3 +244,50 @@ def test_done_at_one_length_is_a_time_limit():
     whole = rlclt.record(gymnasium.make("FrozenLake-v1", max_episode_steps=15), steps=900)
     table = whole[PLAIN[1:5]].assign(done=whole.terminated | whole.truncated)
     assert read_log(table).terminated.tolist() == whole.terminated.tolist()
+
+
+def _padded(filler):
+    """Each episode of one environment in a row of its own, filled up to the longest."""
+    steps = RANDOM[0][RANDOM[0].episode < RANDOM[0].episode.max()]
+    names = {"state": "obs", "action": "action", "reward": "reward", "terminated": "terminated"}
+    grids = {
+        new: steps.pivot(index="episode", columns="step", values=old) for old, new in names.items()
+    }
+    for name in ("obs", "terminated") * (filler == "repeats"):
+        grids[name] = grids[name].astype(float).ffill(axis=1)
+    return steps, {name: grid.astype(float).fillna(0).to_numpy() for name, grid in grids.items()}
+
+
+@pytest.mark.parametrize("filler", ["zeros", "repeats"])
+def test_padding_after_an_end_is_dropped(filler):
+    steps, arrays = _padded(filler)
+    assert episodes_read(read_log(arrays)) == episodes_in(steps)
+
+
+def test_an_environment_that_goes_on_after_its_termination_is_refused():
+    _, arrays = _padded("repeats")
+    arrays["reward"] = arrays["terminated"]
+    arrays["timeouts"] = np.zeros_like(arrays["reward"])
+    arrays["timeouts"][:, -1] = 1
+    with pytest.raises(rlclt.RlcltError, match="had not been reset"):
+        read_log({name: array.ravel() for name, array in arrays.items()})
+
+
+@pytest.mark.parametrize("kind", [int, float])
+@pytest.mark.parametrize("shape", [(30, 60), (60, 30)])
+def test_the_states_show_which_axis_is_time(kind, shape):
+    rng = np.random.default_rng(0)
+    walks = (rng.integers(40, size=shape[1]) + rng.random(shape).cumsum(axis=0)).astype(kind)
+    for states in (walks, walks.T):
+        assert len(read_log({"obs": states, "reward": np.ones(states.shape)}).firsts) == shape[1]
+
+
+@pytest.mark.parametrize("name", ["FrozenLake-v1", "CartPole-v1"])
+def test_done_stored_before_the_step_is_refused(name):
+    whole = rlclt.record(name, steps=400)
+    table = whole.filter(regex="^(state|reward)")
+    late = table.assign(dones=whole.terminated.shift(fill_value=False))
+    with pytest.raises(rlclt.RlcltError, match="--column first=dones"):
+        read_log(late)
+    assert (read_log(late, {"first": "dones"}).terminated == whole.terminated)[:-1].all()
+    assert (read_log(table.assign(dones=whole.terminated)).terminated == whole.terminated).all()
