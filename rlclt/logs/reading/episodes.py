@@ -32,9 +32,13 @@ def read_log(source: Any, columns: ColumnChoices | None = None) -> Log:
         source: Any of the forms in docs/log-files.md.
         columns: The columns' names by part, where they are not the usual ones.
 
-    >>> log = read_log({"gain": [1, 2, 3], "terminated": [0, 1, 0]}, {"reward": "gain"})
-    >>> log, log.has_states
-    (Log(the arrays: 3 transitions, 2 episodes), False)
+    Returns:
+        The steps by episode, with notices of what was inferred or dropped.
+
+    Example:
+        >>> log = read_log({"gain": [1, 2, 3], "terminated": [0, 1, 0]}, {"reward": "gain"})
+        >>> log, log.has_states
+        (Log(the arrays: 3 transitions, 2 episodes), False)
     """
     naming = Naming(columns)
     table = table_of(source, naming)

@@ -87,6 +87,15 @@ class EpsilonGreedy:
     """A uniform action with probability `epsilon`, and otherwise the best by `q` (or by Q*).
 
     An action whose Q-value is −∞ is masked, and is never taken.
+
+    Args:
+        epsilon: The chance of exploring.
+        q: Q-values by observation and action, as an array, a dict, a data frame or a file.
+        gamma: The discount for Q*, if it is not the problem's.
+
+    Example:
+        >>> EpsilonGreedy(0.2).probabilities(np.array([[1.0, 3.0, -np.inf]])).round(2)
+        array([[0.1, 0.9, 0. ]])
     """
 
     epsilon: float = 0.1
@@ -94,6 +103,7 @@ class EpsilonGreedy:
     gamma: float | None = None
 
     def probabilities(self, q: Floats) -> Floats:
+        """Each action's chance, for Q-values with a row for each observation."""
         if not 0 <= self.epsilon <= 1:
             raise RlcltError(f"epsilon must lie between 0 and 1, not {self.epsilon}.")
         greedy = greedy_actions(q)[:, None] == np.arange(q.shape[1])
@@ -104,13 +114,24 @@ class EpsilonGreedy:
 
 @dataclass(frozen=True)
 class Softmax:
-    """Probabilities in proportion to exp(q/temperature), with Q* where `q` is not given."""
+    """Probabilities in proportion to exp(q/temperature), with Q* where `q` is not given.
+
+    Args:
+        temperature: The larger, the nearer to uniform.
+        q: Q-values by observation and action, as an array, a dict, a data frame or a file.
+        gamma: The discount for Q*, if it is not the problem's.
+
+    Example:
+        >>> Softmax(1.0).probabilities(np.log([[1.0, 3.0]])).round(2)
+        array([[0.25, 0.75]])
+    """
 
     temperature: float = 1.0
     q: Any = None
     gamma: float | None = None
 
     def probabilities(self, q: Floats) -> Floats:
+        """Each action's chance, for Q-values with a row for each observation."""
         if not self.temperature > 0:
             raise RlcltError(f"temperature must be above 0, not {self.temperature}.")
         return np.asarray(special.softmax(q / self.temperature, axis=1))

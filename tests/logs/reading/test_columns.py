@@ -134,3 +134,22 @@ def test_a_state_and_the_next_under_other_names(here, there):
         read_log(table)
     found = read_log(table, {"state": here, "next_state": there})
     assert _what_is_estimated_from(found) == _what_is_estimated_from(read_log(STEPS))
+
+
+def test_the_user_may_say_how_unflagged_episodes_end():
+    table = pd.DataFrame({"episode": [0, 0, 1, 2, 2, 2], "sensor_x": [0, 1, 0, 0, 2, 1]})
+    table = table.assign(reward=1.0)
+    with pytest.raises(rlclt.RlcltError, match="--column terminated=episode"):
+        read_log(table, {"state": "sensor_*"})
+    for ending, flag in enumerate(["terminated", "truncated"]):
+        assert (
+            read_log(table, {"state": "sensor_*", flag: "episode"}).endings.tolist() == [ending] * 3
+        )
+
+
+def test_a_reward_that_comes_with_its_observation():
+    rows = {"state": [0, 1, 2], "reward": [0, 3, 5], "is_last": [0, 0, 1], "is_terminal": [0, 0, 1]}
+    with pytest.raises(rlclt.RlcltError, match="--column arrival_reward=reward"):
+        read_log(rows)
+    log = read_log(rows, {"arrival_reward": "reward"})
+    assert (log.reward.tolist(), log.terminated.tolist()) == ([3, 5], [False, True])
