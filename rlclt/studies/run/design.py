@@ -16,6 +16,7 @@ from rlclt.hooks.plugin import Plugin
 from rlclt.hooks.protocols import Gaussian
 from rlclt.problems.plan import Plan
 from rlclt.problems.problem import Problem
+from rlclt.problems.steps.own import OwnSteps
 from rlclt.studies.common.reruns import plan_settings
 
 
@@ -45,6 +46,8 @@ class Design:
     """False for the user's own runs, unless they said which schedule those used."""
     plausible: Sequence[Gaussian] = ()
     """Laws that an estimated limit might really be, which raise the floors."""
+    threads: int | None = None
+    """For the further runs that the advice takes."""
 
     def options(self) -> dict[str, Any]:
         """The choices that are not the problem's, under the names of their flags."""
@@ -53,7 +56,10 @@ class Design:
         return options if self.steps_known else options | {"schedule": None}
 
     def settings(self) -> dict[str, Any]:
-        return self.problem.settings | self.options()
+        settings = self.problem.settings | self.options()
+        if isinstance(self.plan.steps, OwnSteps):
+            settings |= {"schedule": None, "averaging": None}
+        return settings
 
 
 def moved_limit(problem: Problem, usual: Limit, theta_star: Floats, covariance: Floats) -> Limit:

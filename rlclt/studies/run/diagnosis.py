@@ -12,7 +12,10 @@ from rlclt.base.status import Status
 from rlclt.distances import calibration
 from rlclt.distances.calibration import CoverageFinding, Outcome
 from rlclt.exact import forecasting
+from rlclt.problems.steps.own import OwnSteps
+from rlclt.studies.run.design import Runs
 from rlclt.studies.run.findings import NO_GAUSSIAN, Findings
+from rlclt.studies.run.lstd_wait import LstdWait, lstd_wait
 from rlclt.studies.run.remedies import BetterPlan, better_plan
 
 _MOST_FOR_TRANSIENT = 600
@@ -35,6 +38,8 @@ class Cause(StrEnum):
     """A bias, mostly from steps that are still too large."""
     BIAS = "bias"
     """A bias whose source is not known."""
+    FEW_DATA = "few-data"
+    """A bias of a method with no steps to blame, such as LSTD."""
     STALLED_BIAS = "stalled-bias"
     TOO_WIDE = "too-wide"
     TOO_NARROW = "too-narrow"
@@ -70,6 +75,8 @@ class Diagnosis(Record):
     """Where inconclusive: how many replicates would settle it, whatever the coverages are."""
     better_plan: BetterPlan | None = None
     """Steps and averaging that would get to honest intervals much sooner."""
+    lstd: LstdWait | None = None
+    """Where it is too early: how soon LSTD's intervals hold on the same problem."""
 
 
 def diagnose(findings: Findings) -> Diagnosis:
@@ -110,6 +117,7 @@ def _by_coverage(findings: Findings) -> Diagnosis:
         return Diagnosis(Status.BIASED, Cause.STALLED_BIAS, worst)
     else:
         cause = Cause.BIAS
+    advises = design.forecast and design.runs is Runs.SIMULATED
     return Diagnosis(
         status,
         cause,
@@ -117,6 +125,7 @@ def _by_coverage(findings: Findings) -> Diagnosis:
         by_forecast=found.outcome is Outcome.FAILS_BY_FORECAST,
         replicates_needed=found.replicates_needed,
         better_plan=better_plan(design, forecast) if forecast else None,
+        lstd=lstd_wait(design) if status is Status.TOO_EARLY and advises else None,
     )
 
 
@@ -144,6 +153,8 @@ def _source_of_bias(findings: Findings, state: int) -> Cause:
     """Whether what θ_0 leaves of the state's bias is more than the rest."""
     design = findings.design
     plan, problem = design.plan, design.problem
+    if isinstance(plan.steps, OwnSteps):
+        return Cause.FEW_DATA
     if plan.data_dependent or problem.dimension > _MOST_FOR_TRANSIENT:
         return Cause.BIAS
     try:

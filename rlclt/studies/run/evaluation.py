@@ -58,7 +58,8 @@ def evaluate(
         start: The first state, a distribution, or "stationary".
         threads: How many to use, by default one for each core.
         executor: A `concurrent.futures` executor or a Dask client, in place of threads.
-        forecast: Whether to add the forecast, where it takes only seconds.
+        forecast: Whether to add the forecast, where it takes only seconds, and for a run that
+            is too early, how soon LSTD would be calibrated.
         out: A folder in which the run is saved as it goes. The same call resumes it, and one
             with more replicates extends it.
         overwrite: Whether to replace another run in `out`.
@@ -80,7 +81,9 @@ def evaluate(
     found, workers, key = limit(problem, plan.theta0), Workers(threads, executor), as_seed(seed)
     reference = reference_for(problem, plan, found)
     plugins = resolve_metrics(metrics, problem.dimension)
-    design = Design(problem, plan, found, reference, plugins, key, count, forecast=forecast)
+    design = Design(
+        problem, plan, found, reference, plugins, key, count, forecast=forecast, threads=threads
+    )
     if out is None:
         return result_of(measure(design, run_plan(problem, plan, count, key, workers)))
     with folders.claimed(out, overwrite) as folder:

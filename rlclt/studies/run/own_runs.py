@@ -120,6 +120,7 @@ def _checked(problem: Problem, sample: Sample) -> tuple[Problem, Sample, CrossCh
             sampling=problem.sampling,
             algorithm=problem.algorithm,
             target=problem.target,
+            preconditioner=problem.preconditioner,
         )
         start = start_distribution(limited.chain, sample.plan.start_choice)
         moved = dataclasses.replace(sample, plan=dataclasses.replace(sample.plan, start=start))

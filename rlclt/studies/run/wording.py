@@ -16,6 +16,7 @@ from rlclt.studies.run.cross_check import CrossCheck
 from rlclt.studies.run.design import Design, Runs
 from rlclt.studies.run.diagnosis import Cause, Diagnosis, WorstState
 from rlclt.studies.run.findings import Findings
+from rlclt.studies.run.lstd_wait import LstdWait
 from rlclt.studies.run.remedies import SHRINK_THE_STEPS
 
 # A bias of this many deviations takes a coverage of 95% below 93%.
@@ -24,10 +25,7 @@ _SOURCES_OF_BIAS = {
     Cause.START: "The bias comes mostly from θ_0, which has not been forgotten yet.",
     Cause.LARGE_STEPS: "The bias comes mostly from steps that are still too large, not from θ_0.",
     Cause.BIAS: "The bias may come from θ_0 or from steps that are still too large.",
-}
-_WITHOUT_A_GAUSSIAN = {
-    Reason.INFINITE_VARIANCE: "Use smaller steps or, off-policy, a smaller λ or a behaviour closer "
-    "to the target.",
+    Cause.FEW_DATA: "The bias is that of too little data, in which rare transitions are missed.",
 }
 
 
@@ -64,11 +62,20 @@ def _no_noise(findings: Findings, _: Diagnosis) -> list[str]:
 
 def _no_gaussian(findings: Findings, diagnosis: Diagnosis) -> list[str]:
     reference, lost = findings.design.reference, findings.diverged[-1]
+    why, remedy = reference.why, ""
+    if trace := findings.design.limit.infinite_variance:
+        why = trace.finding
+        remedy = (
+            "No choice of steps mends that. Use a smaller λ or γ, a behaviour closer to the "
+            "target, or a method with no trace, such as lstd or tdc."
+        )
+    elif reference.reason is Reason.INFINITE_VARIANCE:
+        remedy = "Use smaller steps."
     return [
-        f"The error has no Gaussian limit: {reference.why}. So no interval is offered.",
+        f"The error has no Gaussian limit: {why}. So no interval is offered.",
         _measured(findings, diagnosis.worst, "usual") if diagnosis.worst else "",
         f"{lost:,} of {findings.design.replicates:,} replicates diverged." if lost else "",
-        _WITHOUT_A_GAUSSIAN.get(reference.reason, "") if reference.reason else "",
+        remedy,
     ]
 
 
@@ -158,7 +165,26 @@ def _not_yet(findings: Findings, diagnosis: Diagnosis) -> list[str]:
         judged = f"That alone would pass. {_expectation(worst)}"
     elif worst.coverage > LEVEL or not source:
         judged = f"So that interval is too {_width(worst.coverage)}."
-    return [_measured(findings, worst), judged, source, _remedy(findings, diagnosis)]
+    remedy = _remedy(findings, diagnosis)
+    return [_measured(findings, worst), judged, source, remedy, _of_lstd(findings, diagnosis.lstd)]
+
+
+def _of_lstd(findings: Findings, wait: LstdWait | None) -> str:
+    if wait is None:
+        return ""
+    name = f"LSTD (--algorithm {wait.algorithm}), which has the same Γ and no steps,"
+    if wait.calibrated_at is None:
+        assert wait.failed_at is not None
+        return (
+            f"{name} still fails at n = {text.count(wait.failed_at)}, so at least that much of "
+            "the wait is the data's. It was not followed to the end."
+        )
+    said = f"{name} is calibrated at n = {text.count(wait.calibrated_at)}"
+    said += f", though not at {text.count(wait.failed_at)}" if wait.failed_at else ""
+    needed = findings.forecast.steps_needed if findings.forecast else None
+    if max(needed or 0, findings.design.plan.horizon) >= 2 * wait.calibrated_at:
+        return f"{said}: the data needs no more than that, and the rest of the wait is TD's own."
+    return f"{said}."
 
 
 _BY_CAUSE: dict[Cause, Callable[[Findings, Diagnosis], list[str]]] = {
@@ -212,7 +238,7 @@ def _remedy(findings: Findings, diagnosis: Diagnosis) -> str:
     if findings.forecast:
         return _by_forecast(findings, diagnosis)
     plan, (schedule, averaging) = design.plan, SHRINK_THE_STEPS
-    if plan.data_dependent:
+    if plan.data_dependent or diagnosis.cause is Cause.FEW_DATA:
         return "Take more steps."
     more = "more steps; `rlclt forecast` may tell how many."
     already = plan.steps.clock is Clock.VISITS and plan.averaging.name == averaging

@@ -23,6 +23,11 @@ def short_forecasts(monkeypatch):
     monkeypatch.setattr("rlclt.studies.run.diagnosis.better_plan", lambda *_: None)
 
 
+@pytest.fixture
+def no_forecast(monkeypatch):
+    monkeypatch.setattr("rlclt.studies.run.findings.predict", lambda *_: None)
+
+
 def test_intervals_that_are_too_wide_are_not_said_to_be_trusted():
     options = {"schedule": "polynomial:delta=0.7", "averaging": "tail", "metrics": CHEAP}
     result = rlclt.evaluate(_env("rlclt/TwoState-v0"), [10**6], 256, **options)
@@ -50,6 +55,40 @@ def test_a_forecast_that_the_simulation_contradicts_is_not_quoted(checkpoints):
     assert not re.search(r"n = \S+ steps", result.verdict.text)
     legend = result.plot("coverage", Figure().add_subplot()).get_legend_handles_labels()[1]
     assert not any("forecast" in label for label in legend)
+
+
+def test_a_run_that_is_too_early_says_when_lstd_is_calibrated(no_forecast):
+    problem = rlclt.Problem(
+        rlclt.Chain.from_env("rlclt/RandomWalk-v0"), algorithm="td-lambda:lam=0.5"
+    )
+    result = rlclt.evaluate(problem, [2_000], 200, theta0=20, metrics=CHEAP)
+    wait = result.diagnosis.lstd
+    assert (result.verdict.status, wait.algorithm) == ("too-early", "lstd:lam=0.5")
+    assert f"calibrated at n = {wait.calibrated_at}" in result.verdict.text
+    assert "the rest of the wait is TD's own" in result.verdict.text
+    lstd = problem.with_algorithm(wait.algorithm)
+    errors = rlclt.simulate(lstd, [wait.calibrated_at], 2_000, 5).estimates[0] - result.theta_star
+    reach = 1.96 * np.sqrt(np.diag(result.reference.covariance) / wait.calibrated_at)
+    assert np.abs((np.abs(errors) < reach).mean(axis=0) - 0.95).max() < 0.04
+
+
+def test_lstd_is_followed_past_the_n_at_which_it_fails(no_forecast):
+    # The rare state is visited once in 500 steps, and takes dozens of visits to be estimated.
+    chain = rlclt.Chain.from_matrix([[0.998, 0.002], [0.5, 0.5]], [[0, 0], [1, -1]])
+    problem = rlclt.Problem(chain, 0.5)
+    wait = rlclt.evaluate(problem, [50], 50, theta0=50, metrics=CHEAP).diagnosis.lstd
+    assert 100 <= wait.failed_at < wait.calibrated_at
+    assert 1_000 <= wait.calibrated_at <= 100_000
+
+
+def test_an_infinite_variance_gets_no_gaussian():
+    problem = rlclt.Problem(rlclt.Chain.from_env("rlclt/Baird-v0"), algorithm="emphatic-td")
+    result = rlclt.evaluate(problem, [50], 20)
+    assert result.verdict.status == "no-gaussian-limit"
+    assert "multiplies its square by 6.86" in result.verdict.text
+    assert result.metrics == {}
+    assert not {"distance", "qq", "coverage"} & set(result.figures)
+    assert not result.plot("histogram", Figure().add_subplot()).lines
 
 
 def test_a_model_that_is_not_the_environment_leads_the_verdict(cli):
