@@ -13,18 +13,26 @@ from rlclt.studies.run.budget import REPLICATES
 SEEDS = 200
 COUNTS = (30, 100, 200, 400, 700, 1_300, REPLICATES)
 BAD = (0.9, 0.995)
+FIRST = (*BAD, 0.95)
 
 
-def share_calibrated(states: int, first: float, replicates: int) -> float:
-    """The first state's true coverage is `first`, and every other's is 95%."""
-    law, readout = gaussian(np.eye(states), states), sparse.eye_array(states, format="csr")
-    deviations = np.append(Z / special.ndtri((1 + first) / 2), np.ones(states - 1))
-    passed = 0
-    for seed in range(SEEDS):
-        errors = deviations * np.random.default_rng(seed).standard_normal((replicates, states))
-        found = compare_clouds(np.array([1]), [Cloud.of(errors)], replicates, law, readout, {}, 0)
-        passed += calibration.status_of(found, calibration.judge_last(found)) == "calibrated"
-    return passed / SEEDS
+def shares_calibrated(states: int, replicates: int) -> list[float]:
+    """For each true coverage of the first state. Every other state's is 95%."""
+    firsts = [Z / special.ndtri((1 + coverage) / 2) for coverage in FIRST]
+    deviations = np.append(firsts, np.ones(states - 1))
+    size = len(deviations)
+    law, readout = gaussian(np.eye(size), size), sparse.eye_array(size, format="csr")
+    shares = []
+    for seeds in np.arange(SEEDS).reshape(-1, 20):
+        draws = (np.random.default_rng(seed).standard_normal((replicates, size)) for seed in seeds)
+        clouds = [Cloud.of(deviations * each) for each in draws]
+        shares += list(compare_clouds(seeds, clouds, replicates, law, readout, {}, 0).coverage)
+
+    def holds(row: np.ndarray, first: int) -> bool:
+        judged = np.append(row[first], row[len(FIRST) :])
+        return calibration.judge_coverage(judged, replicates).outcome is calibration.Outcome.HOLDS
+
+    return [np.mean([holds(row, first) for row in shares]) for first in range(len(FIRST))]
 
 
 def chance_to_pass(coverage: float, replicates: int) -> float:
@@ -38,12 +46,13 @@ def chance_to_pass(coverage: float, replicates: int) -> float:
 def main() -> None:
     print(f"Share of {SEEDS} seeds that end calibrated, by replicates: {COUNTS}")
     for states in (5, 400):
-        for first in (*BAD, 0.95):
-            shares = " ".join(f"{share_calibrated(states, first, count):6.1%}" for count in COUNTS)
+        table = np.transpose([shares_calibrated(states, count) for count in COUNTS])
+        for first, row in zip(FIRST, table, strict=True):
+            shares = " ".join(f"{share:6.1%}" for share in row)
             print(f"{states:3} states, one at {first:.1%}: {shares}", flush=True)
     for coverage in BAD:
-        worst = max(chance_to_pass(coverage, count) for count in range(4, 5_001))
-        print(f"A state at {coverage:.1%} passes at most {worst:.2%} of the time, at 4 to 5,000.")
+        worst = max(chance_to_pass(coverage, count) for count in range(4, 2_501))
+        print(f"A state at {coverage:.1%} passes at most {worst:.2%} of the time, at 4 to 2,500.")
 
 
 if __name__ == "__main__":

@@ -17,7 +17,6 @@ from rlclt.hooks import defaults
 from rlclt.hooks.plugin import Plugin
 from rlclt.hooks.protocols import Gaussian
 from rlclt.montecarlo.simulation import Sample
-from rlclt.problems.sums import long_sum
 from rlclt.studies.common.measured import MetricCurve, clouds_of
 from rlclt.studies.control.records import Settling
 from rlclt.studies.control.settling import settling_of
@@ -28,8 +27,6 @@ from rlclt.studies.run.forecast_check import CheckedForecast, check_forecast
 NO_GAUSSIAN = (Reason.INFINITE_VARIANCE, Reason.TIES)
 """The reasons for which the error is known to tend to no Gaussian at all."""
 
-# θ_0 counts as forgotten once the slowest direction has shrunk by e^-3.
-_FORGOTTEN = 3.0
 _POINTS_FOR_SHAPE = 8_192
 
 
@@ -95,14 +92,9 @@ def _has_no_gaussian(reference: Reference) -> bool:
 
 def _settled_from(design: Design) -> float:
     """The first checkpoint at which θ_0 is forgotten, before which no rate is fitted."""
-    plan = design.plan
-    if not design.steps_known or plan.data_dependent:
-        return 0
-    for n in plan.checkpoints.tolist():
-        travelled = long_sum(plan.step_sizes, 0, n - 1, plan.step_breakpoints(n))
-        if travelled * design.limit.lambda_min >= _FORGOTTEN:
-            return float(n)
-    return np.inf
+    if not design.steps_known or design.problem.recursion.own_steps:
+        return 0  # LSTD and Zap replace θ_0 as soon as the data determines θ
+    return design.plan.settled_from(design.limit.lambda_min)
 
 
 def _split(

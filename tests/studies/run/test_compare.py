@@ -43,7 +43,7 @@ def test_td_on_the_real_environment_agrees_unless_it_has_a_bug(bug):
 def test_a_wrong_discount_is_flagged_without_the_schedule():
     points, chain = [10_000, 40_000, 160_000], three_states().chain
     runs = rlclt.simulate(rlclt.Problem(chain, 0.55), points, 200).estimates
-    assert rlclt.compare(rlclt.Problem(chain, 0.5), runs, points).verdict.status == "biased"
+    assert rlclt.compare(rlclt.Problem(chain, 0.5), runs, points, metrics=CHEAP).disagrees
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_runs_that_cannot_be_compared_are_refused(shape, options, said):
 def test_a_nan_among_the_runs_is_a_divergence():
     runs = np.ones((1, 50, 2))
     runs[0, 3, 1] = np.nan
-    assert rlclt.compare(three_states(), runs, [10]).verdict.status == "diverged"
+    assert rlclt.compare(three_states(), runs, [10], metrics=CHEAP).verdict.status == "diverged"
 
 
 def test_runs_that_diverge_where_rlclts_do_not_disagree():

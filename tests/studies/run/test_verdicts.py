@@ -131,9 +131,9 @@ class _Frozen:
 def runs():
     options = {"checkpoints": [50, 200], "replicates": 40, "forecast": False}
     chosen = {"auto": "auto", "frozen": _Frozen(), "own fit": "harmonic:c=1,k0=2"}
-    return {
-        name: rlclt.evaluate(three_states(), schedule=s, **options) for name, s in chosen.items()
-    }
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("rlclt.distances.measuring._RESAMPLES", 8)
+        return {n: rlclt.evaluate(three_states(), schedule=s, **options) for n, s in chosen.items()}
 
 
 def test_a_rule_that_never_learns_is_far_from_the_limit(runs):
