@@ -37,6 +37,14 @@ class Assessment:
         return self.findings[self.chosen]
 
     @property
+    def answers(self) -> dict[str, Estimate]:
+        """Each estimator's, less a point estimate that is mostly a guess at untried actions."""
+        return {
+            name: _without_value(each.estimate) if each.unknown > _MOST_GUESSED else each.estimate
+            for name, each in self.findings.items()
+        }
+
+    @property
     def sign(self) -> int:
         """1 if the target is shown to be better, −1 if worse, and 0 if that is not known."""
         if self.status != Status.ESTIMATED:

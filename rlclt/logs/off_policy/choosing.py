@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from rlclt.base.errors import RlcltError
+from rlclt.base.errors import RlcltError, some_of
 from rlclt.chains.transitions import Transitions
 from rlclt.logs.log import Log
 from rlclt.logs.off_policy.target_agents import agent_target
@@ -57,10 +57,14 @@ def _no_actions(log: Log) -> RlcltError:
 
 def _uniform(log: Log) -> Target:
     actions = logged_actions(log)
+    if len(actions) == 1:
+        raise RlcltError(
+            f"{log.source} has only the action {actions[0]}, so it does not show what uniform "
+            "chooses among. Give the target as a table, with a column for each action."
+        )
     require_room(log, len(actions))
     table = np.full((len(log.labels), len(actions)), 1 / len(actions))
-    notice = f"The target chooses among the {len(actions):,} actions that the log has."
-    return dataclasses.replace(Target.of_table("uniform", table, log, actions), notices=(notice,))
+    return Target.of_table(f"the uniform choice of {some_of(actions, 8)}", table, log, actions)
 
 
 def _planned(log: Log, policy: PolicyLike, gamma: float) -> tuple[Log, Target]:

@@ -143,7 +143,8 @@ class Evaluation:
                 )
         by_unit = line.by_unit(influence)
         # Residuals cancel within a unit that has most of a pair's visits, but not between rows.
-        missed = Z * np.sqrt(max(float(influence @ influence - by_unit @ by_unit), 0.0))
+        rows, units = (float(np.square(each / line.unit).sum()) for each in (influence, by_unit))
+        missed = Z * line.unit * np.sqrt(max(rows - units, 0.0))
         return Linearised(answer.value, by_unit, np.hypot(allowance, missed), answer.bound)
 
     def _start_of(self, model: Model, answer: Answer) -> Linearised:

@@ -8,7 +8,7 @@ import functools
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, spatial
 
 from rlclt.base import limits
 from rlclt.base.linalg import dense
@@ -23,6 +23,9 @@ _CHUNK_ENTRIES = 2**21
 # No logged row has a leverage above 1, so this is well outside of what the log has.
 _EXTRAPOLATING = 4.0
 _RIDGE = 1e-9
+_MOST_COMPARED = 5_000
+# In standard deviations of the logged actions.
+_SMALLEST_HOLE = 0.2
 
 
 class FeatureModel(Model):
@@ -204,9 +207,12 @@ class FeatureModel(Model):
             return 0.0
         chances = self._target.expected[query.state]
         q = (self._features[query.state] @ self._shaped(self._theta[0]))[:, : chances.shape[1]]
+        q = q / self.timeline.unit
         spread = (chances * (q - (chances * q).sum(axis=1, keepdims=True)) ** 2).sum(axis=1)
         return float(
-            Z * np.sqrt(query.weight**2 @ (spread / np.maximum(draws[query.state] - 1, 1)))
+            Z
+            * self.timeline.unit
+            * np.sqrt(query.weight**2 @ (spread / np.maximum(draws[query.state] - 1, 1)))
         )
 
     @functools.cached_property
@@ -256,7 +262,9 @@ class FeatureModel(Model):
         )
 
     def _share_outside(self, points: Floats) -> Floats:
-        """Of the (states, draws, axes) actions, the share well outside those logged nearby."""
+        """Of the (states, draws, axes) actions, the share outside the range of those logged nearby,
+        or in a hole among all that were logged.
+        """
         log = self.timeline.log
         taken, place = np.asarray(log.action_labels)[log.action], self.timeline.regions[log.state]
         low, high = np.full((2, len(self._tries), taken.shape[1]), np.inf) * [[[1]], [[-1]]]
@@ -267,7 +275,10 @@ class FeatureModel(Model):
             (low - margin)[self.timeline.regions, None],
             (high + margin)[self.timeline.regions, None],
         )
-        return np.asarray(((points < low) | (points > high)).any(axis=2).mean(axis=1))
+        outside = ((points < low) | (points > high)).any(axis=2)
+        return np.asarray(
+            (outside | _in_a_hole(points, np.asarray(log.action_labels))).mean(axis=1)
+        )
 
     def _by_region(self, arriving: Floats, chances: Floats) -> Floats:
         totals = np.zeros(self._tries.shape)
@@ -279,10 +290,23 @@ class FeatureModel(Model):
         for region, kind in np.argwhere(shares > 0):
             centre = np.median(self.timeline.points[self.timeline.regions == region], axis=0)
             place = f"near ({', '.join(f'{x:.3g}' for x in centre)})"
-            action = self._target.action_name(kind) if self._target.discrete else "the target's"
+            action = self._target.action_name(kind) if self._target.discrete else ""
             tries = int(self._tries[region, kind]) if tried else 0
             gaps.append(Gap(place, action, tries, float(shares[region, kind])))
         return sorted(gaps, key=lambda gap: -gap.share)
+
+
+def _in_a_hole(points: Floats, logged: Floats) -> Bools:
+    """Whether each point is much farther from the logged ones than those are from each other."""
+    scale = np.where(np.ptp(logged, axis=0) > 0, logged.std(axis=0), 1)
+    sample = logged[:: -(-len(logged) // _MOST_COMPARED)] / scale
+    tree = spatial.KDTree(sample)
+    usual = np.quantile(tree.query(sample, 2)[0][:, 1], 0.95) if len(sample) > 20 else 0
+    reach = max(2 * usual, _SMALLEST_HOLE)
+    # A near enough neighbour settles it, so the search need not find the very nearest.
+    return np.asarray(
+        np.isinf(tree.query(points / scale, eps=1, distance_upper_bound=2 * reach)[0])
+    )
 
 
 def _shortfall(ratios: Floats) -> float:

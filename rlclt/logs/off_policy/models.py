@@ -4,6 +4,7 @@ import abc
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import linalg
 
 from rlclt.base.normal import Z
 from rlclt.base.types import Floats, Ints
@@ -86,5 +87,5 @@ class Model(abc.ABC):
         """(states, 2): how far each state's 95% interval goes downwards and upwards."""
         answers = (self.answer(Query.mean(np.array([state]))) for state in states)
         return np.array(
-            [np.hypot(Z * np.linalg.norm(a.influence), a.allowance) + a.bound for a in answers]
+            [np.hypot(Z * linalg.norm(a.influence), a.allowance) + a.bound for a in answers]
         ).reshape(-1, 2)

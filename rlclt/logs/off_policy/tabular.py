@@ -41,7 +41,8 @@ class _Errors:
     bound: Floats
     untried: Floats
     """(queries, pairs): the share of the future that hangs on each untried pair."""
-    variance: Floats
+    error: Floats
+    """The standard error."""
 
 
 class TabularModel(Model):
@@ -89,7 +90,9 @@ class TabularModel(Model):
         self._counts = np.bincount(self._row_cell, weights, len(keys))
         self._cell_reward = np.bincount(self._row_cell, weights * reward, len(keys)) / self._counts
         self._noise = _without_rounding(reward - self._cell_reward[self._row_cell], reward)
-        self._noise_squares = np.bincount(self._row_cell, weights * self._noise**2, len(keys))
+        self._noise_squares = np.bincount(
+            self._row_cell, weights * (self._noise / self.timeline.unit) ** 2, len(keys)
+        )
         self._tries = np.bincount(self._cell_pair, self._counts, pairs)
         self._per_try = np.divide(1, self._tries, out=np.zeros(pairs), where=self._tries > 0)
         self._share = self._counts * self._per_try[self._cell_pair]
@@ -211,15 +214,22 @@ class TabularModel(Model):
         )
         # A pair's next outcome may be unlike all that it has had, with a chance of 1/(N + 1).
         unseen = 2 * (room * (self._tries > 0) / (self._tries + 1)).max(axis=2, initial=0).T
-        hidden = variances[0] * self._hidden_share(occupancy) + self._policy_variance(acted)
-        allowance = np.hypot(unseen, Z * np.sqrt(hidden)[:, None])
+        hidden = variances[0] * self._hidden_share(occupancy) + self._policy_variance(
+            acted / line.unit
+        )
+        allowance = np.hypot(unseen, Z * line.unit * np.sqrt(hidden)[:, None])
         bound = np.abs(np.asarray(value)[:, [_WORST, _BEST]] - np.asarray(value)[:, [_TYPICAL]])
         if columns > 1:  # how often the target reaches an untried pair is itself an estimate
-            bound += Z * np.maximum(np.sqrt(variances[1:]) - np.sqrt(variances[0]), 0).T
+            bound += Z * line.unit * np.maximum(np.sqrt(variances[1:]) - np.sqrt(variances[0]), 0).T
         untried *= self._tries == 0
         bound[untried.sum(axis=1) == 0] = 0
         return _Errors(
-            occupancy, cells[0] * self._scale[pair], allowance, bound, untried, variances[0]
+            occupancy,
+            cells[0] * self._scale[pair],
+            allowance,
+            bound,
+            untried,
+            line.unit * np.sqrt(variances[0]),
         )
 
     @functools.cached_property
@@ -228,9 +238,10 @@ class TabularModel(Model):
         return np.asarray(self._per_try * np.sqrt(self._tries / np.maximum(self._tries - 1, 0.5)))
 
     def _variance(self, occupancy: Floats, cells: Floats) -> Floats:
+        """In the timeline's unit, squared."""
         scale = self._scale[self._cell_pair] ** 2
         rewards = occupancy[:, self._cell_pair] ** 2 @ (scale * self._noise_squares)
-        return np.asarray(cells**2 @ (scale * self._counts) + rewards)
+        return np.asarray((cells / self.timeline.unit) ** 2 @ (scale * self._counts) + rewards)
 
     def _hidden_share(self, occupancy: Floats) -> Floats:
         """A pair tried once shows no noise, so it is taken to be as noisy as the others."""
@@ -286,7 +297,7 @@ class TabularModel(Model):
         parts = []
         for part in np.array_split(states, 1 + len(states) * len(self._cell_pair) // 10**6):
             found = self._errors_of({0: one_hot(part, self._size + 1).T.toarray()})
-            sampling = Z * np.sqrt(found.variance)[:, None]
+            sampling = Z * found.error[:, None]
             parts.append(np.hypot(sampling, found.allowance) + found.bound)
         return np.vstack(parts)
 

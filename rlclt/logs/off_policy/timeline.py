@@ -177,6 +177,11 @@ class Timeline:
         return self.deadline is None or bool((self.log.terminated & ~self.final).any())
 
     @functools.cached_property
+    def unit(self) -> float:
+        """A size to divide by before squaring, so that tiny rewards do not underflow."""
+        return float(np.abs(self.log.reward).max()) or 1.0
+
+    @functools.cached_property
     def pareto_k(self) -> float:
         returns = episode_returns(self.log, self.discount)
         return tails.tail_shape(self.log.reward, returns, self.discount)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from rlclt.base import limits
@@ -116,6 +117,16 @@ class TargetValues:
         if self.log.continuous or not self.log.has_states:
             return None
         return np.bincount(self.log.state, minlength=len(self.log.labels))[self.reported]
+
+    @property
+    def chances_vary(self) -> bool:
+        """Whether the logging policy is seen to depend on more than the state."""
+        chances = self.log.action_prob
+        if chances is None or not (self.log.has_states and self.evaluation.tabular):
+            return False
+        pair = pd.factorize(self.evaluation.model.strata)[0]
+        means = np.bincount(pair, chances) / np.bincount(pair)
+        return bool(np.abs(chances - means[pair]).max() > 0.01)
 
     def _by_state(self, logging: bool) -> Intervals:
         if not len(self.reported):

@@ -22,8 +22,7 @@ def estimators(result: Document, ax: Axes) -> None:
     for place, each in enumerate(answers.values()):
         if not each.reason:
             ax.hlines(place, each.low, each.high, BLUE, lw=3)
-            shown = np.isfinite(result.data["start"].value) or place > 0
-            ax.plot(each.value if shown else np.nan, place, "o", color=BLUE)
+            ax.plot(each.value, place, "o", color=BLUE)
         ax.annotate(
             for_figure(f"none: {each.reason}" if each.reason else each.text()),
             (1, place),
@@ -49,7 +48,7 @@ def support(result: Document, ax: Axes) -> None:
         if chosen := [place for place, gap in enumerate(gaps) if (gap.tries > 0) == tried]:
             shares = [100 * gaps[place].share for place in chosen]
             ax.barh(chosen, shares, 0.6, color=colour, label=label)
-    names = [for_figure(f"{gap.state[:28]}: {gap.action[:20]}") for gap in gaps]
+    names = [for_figure(f"{gap.state[:28]}: {gap.action[:20] or 'its own'}") for gap in gaps]
     ax.set_yticks(range(len(gaps)), names, fontsize=8)
     ax.set_ylim(max(len(gaps), 5) - 0.4, -0.6)
     ax.set(title="What the log barely covers", ylabel="state: action")

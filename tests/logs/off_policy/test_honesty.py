@@ -161,3 +161,49 @@ def test_the_data_needed_is_what_settles_the_comparison():
     assert precise.episodes_needed + 800 == pytest.approx(2 * (1.96 / 0.01) ** 2, rel=0.05)
     worse = rlclt.estimate(bandit(a=[0.0, 1] * 99, b=[1.0, 2] * 99), 1, target={0: "a"})
     assert (worse.comparison, worse.best) == ("worse", "the logging policy")
+
+
+@pytest.mark.parametrize(
+    ("action", "status"), [(0.05, "estimated"), (0.55, "unsupported"), (3, "unsupported")]
+)
+def test_a_continuous_action_needs_logged_ones_near_it(action, status):
+    jitter = np.random.default_rng(0).random(len(LOG)) / 9
+    log = LOG.assign(action=LOG.action + jitter).drop(columns="action_prob")
+    assert rlclt.estimate(log, 0.9, target=lambda _: [action]).verdict.status == status
+
+
+@pytest.mark.parametrize("features", [None, np.eye(4)])
+def test_the_rewards_unit_changes_nothing(features):
+    usual, tiny = (
+        rlclt.estimate(
+            LOG[:900].assign(reward=LOG.reward * size), 0.9, target=WANTED, features=features
+        )
+        for size in (1, 1e-200)
+    )
+    assert 1e200 * np.append(tiny.low, tiny.start.low) == pytest.approx(
+        [*usual.low, usual.start.low]
+    )
+
+
+def test_an_action_chosen_on_unlogged_information_shows_only_in_its_probabilities():
+    # Action 1 does nothing, but is mostly taken when the hidden context pays.
+    hidden = Mdp(
+        np.full((2, 2, 2), 0.5), np.array([[0.0, 0], [1, 1]]), np.array([0.5, 0.5]), stop=1
+    )
+    log = hidden.log(np.array([[0.8, 0.2], [0.2, 0.8]]), 4_000).assign(state=0, next_state=0)
+    fooled = rlclt.estimate(log.drop(columns="action_prob"), 1, target=[1])
+    assert holds(fooled.start, 0.8, 0.05)
+    warned = rlclt.estimate(log, 1, target=[1])
+    assert warned.verdict.status == "misspecified"
+    assert any("action_prob differs" in notice for notice in warned.notices)
+    assert holds(warned.estimators["doubly-robust"], 0.5, 0.1)
+
+
+def test_a_shuffled_buffer_gives_a_start_value_only_from_given_starts():
+    log = LOG.sample(frac=1, random_state=0).drop(columns="episode").eval("truncated = ~terminated")
+    found, values = rlclt.estimate(log, 0.9, target=WANTED), MDP.values(WANTED, 0.9)
+    assert found.start.reason == "no episode's start is known"
+    assert found.value == pytest.approx(values, abs=0.15)
+    assert holds(
+        rlclt.estimate(log, 0.9, target=WANTED, starts=[0, 3]).start, values[[0, 3]].mean(), 0.15
+    )

@@ -105,6 +105,7 @@ def test_probabilities_alone_serve_importance_sampling():
         (LOG, dict.fromkeys(range(4), "left"), "names the actions left"),
         (LOG, lambda state: state[5], "given the log's observation 0"),
         (LOG, lambda state: 0.5, "gave the action 0.5"),
+        (LOG.assign(action=1), "uniform", "only the action 1"),
         (LOG, "target_prob", "no target_prob column"),
         (LOG, "optimul", "Did you mean 'optimal'"),
         (LOG.eval("state = state / 7\nnext_state = next_state / 7"), TABLE, "function of the"),

@@ -45,7 +45,7 @@ def target_result(
     states, band, sums, gaps = found.states, found.band(), found.sums(weights), found.differences()
     labels, episodes = as_entries(found.observations), len(log.firsts)
     answers = {
-        name: EstimatorAnswer(**each.estimate, effective_episodes=each.effective_episodes)
+        name: EstimatorAnswer(**judged.answers[name], effective_episodes=each.effective_episodes)
         for name, each in judged.findings.items()
     }
     support, needed = _support(found), found.more_needed(episodes) if episodes > 1 else None
@@ -70,7 +70,7 @@ def target_result(
         discounted_return=_NOT_ESTIMATED,
         mean_return=_NOT_ESTIMATED,
         average_reward=_NOT_ESTIMATED,
-        markov_start=judged.findings[defaults.ESTIMATOR].estimate,
+        markov_start=judged.answers[defaults.ESTIMATOR],
         states=labels,
         **vars(states),
         visits=found.visits,

@@ -41,6 +41,7 @@ class ThinAction(Record):
     state: str
     """For continuous observations, the centre of a region."""
     action: str
+    """Empty for continuous actions."""
     tries: int
     share: float
     """Its part of `Support.untried` if it has no tries, and otherwise of `Support.barely`."""

@@ -60,7 +60,7 @@ def _gaps(support: Support) -> Table:
     shown = sorted(support.gaps, key=lambda gap: (gap.tries > 0, -gap.share))[:_MOST_GAPS]
     columns = {
         "state": [gap.state for gap in shown],
-        "action": [gap.action for gap in shown],
+        "action": [gap.action or "the target's" for gap in shown],
         "tries": [str(gap.tries) for gap in shown],
         "share": [share(gap.share) for gap in shown],
     }

@@ -7,6 +7,7 @@ from rlclt.base import text
 from rlclt.base.errors import some_of
 from rlclt.base.status import Status
 from rlclt.logs.estimates import Estimate, Reason
+from rlclt.logs.log import Ending
 from rlclt.logs.off_policy.evaluation import Lack
 from rlclt.logs.off_policy.model_checks import Check
 from rlclt.logs.off_policy.values import TargetValues
@@ -43,9 +44,12 @@ def share(part: float) -> str:
 
 def places(gaps: list[ThinAction], most: int = 3) -> str:
     """Actions with their states, as a phrase."""
-    where = ("" if gap.state.startswith("near") else "in state " for gap in gaps)
-    named = (f"action {gap.action} {w}{gap.state}" for gap, w in zip(gaps, where, strict=True))
-    return some_of(list(named), most)
+    named = [
+        (f"action {gap.action}" if gap.action else "the target's actions")
+        + (f" {gap.state}" if gap.state.startswith("near (") else f" in state {gap.state}")
+        for gap in gaps
+    ]
+    return some_of(named, most)
 
 
 def verdict_of(found: TargetValues, support: Support) -> Verdict:
@@ -62,6 +66,7 @@ def verdict_of(found: TargetValues, support: Support) -> Verdict:
         ]
         if given := int(found.states.given.sum()):
             said.append(f"There is one for {given:,} of its states.")
+            status = Status.ESTIMATED if reason == Reason.NO_STARTS else status
     elif status is Status.HEAVY_TAILED:
         said = [
             f"The rewards have a heavy tail (Pareto k̂ = {found.timeline.pareto_k:.2f}): a few of "
@@ -187,15 +192,23 @@ def notices_of(found: TargetValues) -> list[str]:
             "observations do not say why. So the model counts the steps, and values are those at "
             "an episode's start."
         )
-    elif line.horizon is None and (~log.terminated[log.lasts[:-1]]).any():
+    elif line.horizon is None and (log.real_starts & (log.endings == Ending.TRUNCATED)).any():
         notices.append(
             "The values include what would follow a time limit. For the return within a limit, "
             "give it as --horizon."
         )
     if not evaluation.tabular and not found.assessment.finding.weighted:
+        actions = ", for each action" if found.target.discrete else ""
+        actions += ", times polynomials in the action" * (found.target.points is not None)
         notices.append(
-            f"The model's features are {found.feature_name}, for each action. Its intervals "
-            "leave out any bias of theirs that is too small for the checks to find."
+            f"The model's features are {found.feature_name}{actions}. Its intervals leave out any "
+            "bias of theirs that is too small for the checks to find."
+        )
+    if found.chances_vary and not found.assessment.finding.weighted:
+        notices.append(
+            "action_prob differs between rows with one state and action. That is harmless if the "
+            "logging policy changed over time. If it acted on something that the log lacks, the "
+            "model can be biased: use --estimator doubly-robust."
         )
     if evaluation.checks.failed and found.assessment.finding.weighted:
         failure = _FAILURES[evaluation.checks.failed[0]]
