@@ -19,7 +19,7 @@ docs-test: .venv/.dev
 	$(BIN)/pytest -q -m manual tests/test_manual.py
 
 benchmark: .venv/.benchmark
-	for name in kernel traces scaling forecasts commands intervals step_sizes; do \
+	for name in kernel traces q_learning scaling forecasts commands intervals step_sizes; do \
 		$(BIN)/python benchmarks/$$name.py || exit 1; \
 	done
 

@@ -80,7 +80,7 @@ def test_a_nan_met_only_during_a_run_is_named():
     def rooted(theta, rows):
         return np.sqrt(theta) - 0.5 + 3 * NOISE[rows]
 
-    with pytest.raises(rlclt.RlcltError, match="'rooted' returned NaN at θ = .-"):
+    with pytest.raises(rlclt.RlcltError, match=r"'rooted' returned NaN at θ = .-"):
         rlclt.simulate(rlclt.Problem.from_function(CHAIN, rooted, [1]), [100], 20)
 
 
