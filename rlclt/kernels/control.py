@@ -10,10 +10,13 @@ import numpy as np
 
 from rlclt.base.types import Array, Floats, Ints
 from rlclt.kernels.compiling import inlined, kernel, u64
-from rlclt.kernels.intrinsics import fma, from_index
+from rlclt.kernels.intrinsics import add_twice, fma, from_index
 from rlclt.kernels.streams import mix, step_key
 from rlclt.kernels.visit_clock import step_at
 from rlclt.kernels.walks import CHUNK, LANES, Walk, walk_chunk
+
+GROUP = 4
+"""Each state's choices are padded to a multiple of this, so that a maximum needs no inner loop."""
 
 # Any constant would do: it keeps a replicate's coins apart from the draws of its walk.
 _COINS = 0xD1B54A32D192ED03
@@ -144,12 +147,57 @@ def walk_and_learn(
     """Asynchronous Q-learning or expected SARSA, for whole groups of lanes."""
     chunk, words = np.empty(CHUNK * LANES, np.uint32), np.empty(LANES, np.uint64)
     flat, stride = iterates.reshape(-1), u64(iterates.shape[1] * iterates.shape[2])
+    usual = iterates.shape[2] == 2 and not visits.shape[1] and not len(backups.chances)
     for base in range(u64(0), u64(len(keys)), u64(LANES)):
         for done in range(0, len(sizes.weights), CHUNK):
             count = min(CHUNK, len(sizes.weights) - done)
             group = from_index(keys, base), from_index(cursors, base)
             walk_chunk(walk, group[0], group[1], first_step + done, count, chunk, words)
-            _learn_chunk(backups, chunk, count, flat, stride, visits, base, sizes, done)
+            if usual:
+                _usual_chunk(backups, chunk, count, flat, stride, base, sizes, done)
+            else:
+                _learn_chunk(backups, chunk, count, flat, stride, visits, base, sizes, done)
+
+
+@inlined
+def _larger(a: float, b: float) -> Any:
+    return a if a > b else b
+
+
+@inlined
+def _group_maximum(q: Floats, choices: Array, first: int) -> Any:
+    """The largest of `GROUP` values, where pair p is q[2p]."""
+    a, b = q[u64(2) * choices[first]], q[u64(2) * choices[first + u64(1)]]
+    c, d = q[u64(2) * choices[first + u64(2)]], q[u64(2) * choices[first + u64(3)]]
+    return _larger(_larger(a, b), _larger(c, d))
+
+
+@inlined
+def _usual_chunk(
+    backups: Backups,
+    chunk: Array,
+    count: int,
+    flat: Floats,
+    stride: int,
+    base: int,
+    sizes: Sizes,
+    done: int,
+) -> None:
+    """`_learn_chunk` for Q-learning with one accumulator and one clock. It gives the same bits."""
+    actions = u64(backups.actions)
+    for k in range(u64(count)):
+        size, weight = sizes.steps[u64(done) + k], sizes.weights[u64(done) + k, 0]
+        rows, q = from_index(chunk, k * u64(LANES)), from_index(flat, base * stride)
+        for lane in range(u64(LANES)):
+            row = u64(rows[lane])
+            first, entry = u64(backups.onward[row]), u64(2) * backups.pair[row]
+            most, seen = _group_maximum(q, backups.choices, first), u64(GROUP)
+            while seen < actions:
+                most = _larger(_group_maximum(q, backups.choices, first + seen), most)
+                seen += u64(GROUP)
+            error = fma(backups.discount[row], most, backups.reward[row]) - q[entry]
+            add_twice(q, entry, size * error, 1.0, weight)
+            q = from_index(q, stride)
 
 
 @inlined

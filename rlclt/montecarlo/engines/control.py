@@ -51,7 +51,8 @@ def control_engine(problem: Problem, plan: Plan) -> Engine | None:
 
 def _backups(recursion: ActionValues) -> Backups:
     pairs, table = recursion.pairs, recursion.pairs.transitions
-    choices = pairs.by_state
+    padding = -pairs.by_state.shape[1] % control.GROUP
+    choices = np.pad(pairs.by_state, ((0, 0), (0, padding)), "edge")
     repeated = np.diff(choices, prepend=-1) == 0
     chances = np.where(repeated, 0, recursion.policy[choices]).ravel()
     return Backups(
