@@ -41,5 +41,6 @@ PANELS = {
         "terms": "The five terms of the proof, beside the orders that it gives them.",
         "appendices": "The last iterate's squared error and the mean of ‖Υ‖², beside their orders.",
         "constant-step": "The bias of a constant step, before and after extrapolation.",
+        "ties": "Beyond the paper: the scaled bias of Q-learning with twin actions.",
     }.items()
 }

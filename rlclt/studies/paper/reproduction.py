@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -13,7 +13,7 @@ from rlclt.base.status import Status
 from rlclt.base.types import Seed
 from rlclt.reports.document import Table, Verdict
 from rlclt.reports.result import Result
-from rlclt.studies.paper import paper_recursions, paper_sums
+from rlclt.studies.paper import beyond, paper_recursions, paper_sums
 from rlclt.studies.paper.claims import EXPONENT_ERROR, RELATIVE_ERROR, Claim, Outcome
 from rlclt.studies.paper.panels import Panel
 
@@ -42,6 +42,8 @@ class ReproduceResult(Result):
     """One for each row of the table."""
     panels: dict[str, Panel]
     """The curves of each figure."""
+    beyond: list[Claim] = field(default_factory=list)
+    """The rows on Q-learning and SGD, which are not the paper's claims."""
 
     def drawings(self) -> "Mapping[str, Drawing]":
         from rlclt.reports.figures import paper
@@ -63,19 +65,22 @@ def reproduce(seed: Seed = 0, *, quick: bool = False) -> ReproduceResult:
     'disagrees'
     """
     key, parts = as_seed(seed), []
-    with progress.task("Reproducing", len(_PARTS)) as advance:
-        for measure in _PARTS:
+    with progress.task("Reproducing", len(_PARTS) + len(beyond.PARTS)) as advance:
+        for measure in (*_PARTS, *beyond.PARTS):
             parts.append(measure(key, _QUICK if quick else 1))
             advance(1)
-    claims, options = [c for part in parts for c in part.claims], {"seed": key, "quick": quick}
+    claims = [claim for part in parts[: len(_PARTS)] for claim in part.claims]
+    further = [claim for part in parts[len(_PARTS) :] for claim in part.claims]
+    options, rows = {"seed": key, "quick": quick}, claims + further
     return ReproduceResult(
         title="Srikant, Rates of Convergence in the Central Limit Theorem for Markov Chains",
-        verdict=_verdict(claims),
+        verdict=_verdict(claims, further),
         settings=options,
-        tables=[_table(claims)],
-        frame={name: np.array([claim[name] for claim in claims]) for name in claims[0]},
+        tables=[_table(claims), _table_beyond(further)],
+        frame={name: np.array([claim[name] for claim in rows]) for name in rows[0]},
         experiment={"command": "reproduce", **options},
         claims=claims,
+        beyond=further,
         panels={name: panel for part in parts for name, panel in part.panels.items()},
     )
 
@@ -88,9 +93,9 @@ def _measured(claim: Claim) -> str:
     return f"{claim.value:.2f} [{claim.low:.2f}, {claim.high:.2f}]".replace("inf", "∞")
 
 
-def _table(claims: list[Claim]) -> Table:
-    columns = {
-        "paper": [claim.source for claim in claims],
+def _columns(claims: list[Claim], heading: str) -> dict[str, list[str]]:
+    return {
+        heading: [claim.source for claim in claims],
         "what": [claim.subject for claim in claims],
         "claim": [claim.claimed for claim in claims],
         "measured": [_measured(claim) for claim in claims],
@@ -98,15 +103,25 @@ def _table(claims: list[Claim]) -> Table:
             claim.outcome + " (only evidence)" * bool(claim.only_evidence) for claim in claims
         ],
     }
+
+
+def _table_beyond(claims: list[Claim]) -> Table:
+    note = (
+        "The paper proves none of these, since their recursions are not linear. Runs start at θ*."
+    )
+    return Table.of("Beyond the paper", _columns(claims, "basis"), note)
+
+
+def _table(claims: list[Claim]) -> Table:
     note = (
         f"A row agrees only if it would have refuted an exponent that was off by {EXPONENT_ERROR}, "
         f"or a number off by {RELATIVE_ERROR:.0%}. A lower bound can refute an upper bound, but "
         "cannot confirm it. Intervals are 99.9%, and allow for a slope that is still changing."
     )
-    return Table.of("Claims and measurements", columns, note)
+    return Table.of("Claims and measurements", _columns(claims, "paper"), note)
 
 
-def _verdict(claims: list[Claim]) -> Verdict:
+def _verdict(claims: list[Claim], further: list[Claim]) -> Verdict:
     counts = Counter(claim.outcome for claim in claims)
     said = (
         f"Of {len(claims)} claims, the measurements agree with {counts[Outcome.AGREES]} and "
@@ -120,4 +135,9 @@ def _verdict(claims: list[Claim]) -> Verdict:
         for claim in claims
         if claim.outcome is Outcome.DISAGREES
     )
-    return Verdict(Status.MEASURED, said + "".join(failed))
+    counts = Counter(claim.outcome for claim in further)
+    apart = (
+        f" Of {len(further)} rows beyond the paper, {counts[Outcome.AGREES]} agree and "
+        f"{counts[Outcome.DISAGREES]} disagree."
+    )
+    return Verdict(Status.MEASURED, said + "".join(failed) + apart)
