@@ -1,4 +1,4 @@
-"""The comparison of docs/step-sizes.md: `python benchmarks/step_sizes.py`."""
+"""The comparisons of docs/step-sizes.md: `python benchmarks/step_sizes.py`."""
 
 from concurrent.futures import ProcessPoolExecutor
 
@@ -7,7 +7,7 @@ import numpy as np
 import rlclt
 from rlclt.base import text
 from rlclt.problems.plan import Plan
-from rlclt.studies.forecast.affordable import predict
+from rlclt.studies.forecast.affordable import Need, predict
 
 FORECAST = (
     "FrozenLake-v1",
@@ -17,8 +17,8 @@ FORECAST = (
     "rlclt/TwoState-v0",
     "rlclt/GridWorld-v0",
     "CliffWalking-v1",
-    "CliffWalkingSlippery-v1",
     "FrozenLake8x8-v1",
+    "Taxi-v4",
 )
 PLANS = (
     ("polynomial", "uniform"),
@@ -34,14 +34,24 @@ SIMULATED = (
     ("auto:delta=0.85,hold=1,clock=visits", "tail"),
 )
 STEPS, REPLICATES = 2 * 10**7, 256
+RULES = ("auto", "warm-up", "cosine", "kesten", "adagrad", "rmsprop", "adam")
+EASY = ("rlclt/RandomWalk-v0", "rlclt/Garnet-v0", "FrozenLake-v1")
 
 
 def steps_needed(source: str) -> list[str]:
     problem, cells = rlclt.Problem(rlclt.Chain.from_env(source)), []
     for plan in PLANS:
         found = predict(problem, Plan.resolve(problem, [100], *plan), rlclt.limit(problem))
-        assert found is not None
-        needed = text.roughly(found.steps_needed) if found.steps_needed else "> 1e12"
+        if found is None:
+            cells.append("–")
+            continue
+        steps = found.steps_needed or 0
+        needed = {
+            Need.ABOUT: text.roughly(steps),
+            Need.AT_MOST: f"≤ {text.count(steps)}",
+            Need.MORE: f"> {text.count(found.forecast.plan.horizon)}",
+            Need.UNKNOWN: "–",
+        }[found.need(found.steps_needed)]
         cells.append(needed + "†" * (not found.complete))
     return cells
 
@@ -56,6 +66,17 @@ def coverage_reached(source: str) -> list[str]:
     return cells
 
 
+def tuned_rules(source: str) -> list[str]:
+    problem = rlclt.Problem(rlclt.Chain.from_env(source), gamma=0.9)
+    result = rlclt.sweep(problem, RULES, "tail", checkpoints=[20_000], tune=True, replicates=256)
+    (found,) = result.problems.values()
+    assert found.limit_mse is not None and found.high is not None
+    # Tail averaging keeps half of the iterates.
+    limit = found.limit_mse / 10_000
+    values, reaches = found.mse[:, 0] / limit, (found.high - found.mse)[:, 0] / limit
+    return [f"{value:.2f} ± {reach:.2f}" for value, reach in zip(values, reaches, strict=True)]
+
+
 def print_table(plans: tuple[tuple[str, str], ...], rows: dict[str, list[str]]) -> None:
     print("\n| Problem |", " | ".join(f"`{rule}`, {scheme}" for rule, scheme in plans), "|")
     print("|---" * (len(plans) + 1) + "|")
@@ -67,6 +88,8 @@ def main() -> None:
     with ProcessPoolExecutor() as pool:
         print_table(PLANS, dict(zip(FORECAST, pool.map(steps_needed, FORECAST), strict=True)))
     print_table(SIMULATED, {source: coverage_reached(source) for source in HARD})
+    tails = tuple((rule, "tail") for rule in RULES)
+    print_table(tails, {source: tuned_rules(source) for source in EASY})
 
 
 if __name__ == "__main__":

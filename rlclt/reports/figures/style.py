@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.colors import is_color_like
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.ticker import LogFormatterSciNotation, LogLocator, NullFormatter
 from matplotlib.typing import ColorType
 
 from rlclt.base import text
@@ -110,6 +111,22 @@ def for_print(ax: Axes) -> None:
     ax.title.set_fontsize(9)
     for axis in (ax.xaxis, ax.yaxis):
         axis.label.set_fontsize(8)
+        if axis.get_scale() == "log":
+            _sparse_ticks(axis)
+
+
+def _sparse_ticks(axis: Axis) -> None:
+    """Labels that fit a narrow panel: powers of ten, or 1, 2 and 5 where those are too few."""
+    low, high = np.log10(axis.get_view_interval())
+    if math.floor(high) > math.ceil(low):
+        axis.set_major_locator(LogLocator(numticks=6))
+        axis.set_major_formatter(LogFormatterSciNotation())
+    elif high - low > 0.5:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high - low < 1.2 else (1, 3)))
+        axis.set_major_formatter(lambda x, _: text.count(x) if x >= 1 else f"{x:g}")
+    else:
+        return
+    axis.set_minor_formatter(NullFormatter())
 
 
 def legend_below(figure: Figure, handles: Sequence[Artist], names: Sequence[str]) -> None:

@@ -25,14 +25,17 @@ if TYPE_CHECKING:
 _MOST_NAMED, _MOST_SLOPES = 12, 8
 _BUDGETS = 5
 _COLUMNS = 3
-_PANEL_HEIGHT, _LEGEND_ROW = 2.5, 0.19
+# In inches, and then as a share of a panel's height.
+_PANEL_HEIGHT, _LEGEND_ROW, _SLOPE_ROW = 2.5, 0.19, 0.055
 _DASHES = ("-", "--", "-.", (0, (4, 1, 1, 1, 1, 1)))
 _FITTED = "range of the fitted slope"
 _THIN, _THICK = 1.0, 2.4
 _METRIC_NAMES = {"bures": "Bures", "kolmogorov": "Kolmogorov", "w1": "$W_1$", "w2": "$W_2$"}
 
 Look = dict[str, Any]
-_SMALL_LEGEND: Look = {"fontsize": 6, "title_fontsize": 6, "labelspacing": 0.2, "borderpad": 0.3}
+_HOLLOW: Look = {"markerfacecolor": "white"}
+_SMALL_LEGEND: Look = {"fontsize": 6, "title_fontsize": 6, "frameon": False, "alignment": "left"}
+_SMALL_LEGEND |= {"labelspacing": 0.2, "borderpad": 0, "columnspacing": 0.8, "handletextpad": 0.4}
 
 
 def standings_on(result: "SweepResult", problem: str | None) -> tuple[str, "Standings"]:
@@ -109,9 +112,9 @@ def _panel(
             (guides["the others"],) = ax.plot(n, curve, color=GREY, linewidth=0.5, alpha=0.4)
             continue
         look = looks[index]
-        if standings.assumed and standings.assumed[index] and result.objective == "distance":
-            look = look | {"markerfacecolor": "white"}
-            guides["limit assumed, not proved"] = _key(marker="o", markerfacecolor="white")
+        if _assumed(result, standings, index):
+            look = look | _HOLLOW
+            guides["limit assumed, not proved"] = _key(marker="o", **_HOLLOW)
         ax.plot(n, curve, zorder=3, **look)
         if len(lost := n[np.isinf(standings[result.objective][index])]):
             top = ax.get_xaxis_transform()
@@ -124,6 +127,10 @@ def _panel(
     style.against_n(ax, name, _quantity(result))
     guides |= _bands(n, standings, ax, looks)
     return fits, guides
+
+
+def _assumed(result: "SweepResult", standings: "Standings", index: int) -> bool:
+    return result.objective == "distance" and bool(standings.assumed and standings.assumed[index])
 
 
 def _key(**look: Any) -> Line2D:
@@ -159,7 +166,7 @@ def _bands(n: Ints, standings: "Standings", ax: Axes, looks: dict[int, Look]) ->
         return {}
     bottom, top = ax.get_ylim()
     for index, look in looks.items():
-        lower = np.maximum(low[index], bottom / 2)
+        lower = np.maximum(low[index], 1e-9 * bottom)
         ax.fill_between(n, lower, high[index], color=look["color"], alpha=0.13, linewidth=0)
     ax.set_ylim(bottom / 1.3, top * 1.1)
     return {"95% interval": Patch(color=GREY, alpha=0.2, linewidth=0)}
@@ -203,14 +210,29 @@ def paper(
         ax = figure.add_subplot(rows, columns, place + 1)
         fits, own = _panel(result, ax, problem, looks)
         guides |= own
+        if fits:
+            _slopes_below(ax, fits)
         style.for_print(ax)
         if place % columns:
             ax.set_ylabel("")
-        if fits:
-            ax.legend(handles=fits, title="slope", edgecolor="none", **_SMALL_LEGEND)
-    entries = [Line2D([], [], **look) for look in looks.values()]
+    entries = [
+        _key(
+            **look | _HOLLOW
+            if all(_assumed(result, s, index) for s in result.problems.values())
+            else look
+        )
+        for index, look in looks.items()
+    ]
     names = [look["label"] for look in looks.values()]
     style.legend_below(figure, [*entries, *guides.values()], [*names, *guides])
+
+
+def _slopes_below(ax: Axes, fits: list[Line2D]) -> None:
+    """In room of their own under the curves, so that they hide nothing."""
+    share = _SLOPE_ROW * (math.ceil(len(fits) / 2) + 1)
+    bottom, top = ax.get_ylim()
+    ax.set_ylim(bottom * (bottom / top) ** (share / (1 - share)), top)
+    ax.legend(handles=fits, title="slope", loc="lower left", ncols=2, **_SMALL_LEGEND)
 
 
 @drawing(when=lambda result: standings_on(result, None)[1].exponents)

@@ -115,7 +115,8 @@ class Presentation:
             assert score is not None
             last, reference = score.distance[-1], score.contestant.reference
             if self._objective is Objective.DISTANCE and last and last.points and last.low <= 0:
-                said.append("Its distance cannot be told from zero with this many replicates.")
+                where = f" on {ranking.contest.name}" * (len(self.rankings) > 1)
+                said.append(f"Its distance{where} needs more replicates to be told from zero.")
             if reference.reason is not None:
                 said.append(f"{_caveat(reference)}: {reference.why}.")
         truth = any(each.against_truth for each in self.standings.values())

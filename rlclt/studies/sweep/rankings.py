@@ -99,7 +99,9 @@ class Ranking:
         )
         if not isinstance(found, Rate) or found.high < _STEEPEST[self.objective]:
             return None
-        return found
+        fitted = (found.first <= self.checkpoints) & (self.checkpoints <= found.last)
+        values = self.curves(self.objective)[index, fitted]
+        return found if values[-1] == values.min() else None  # or else it has stopped falling
 
 
 def times_the_best(rankings: Sequence[Ranking]) -> Floats:
