@@ -70,7 +70,8 @@ def tuned_rules(source: str) -> list[str]:
     problem = rlclt.Problem(rlclt.Chain.from_env(source), gamma=0.9)
     result = rlclt.sweep(problem, RULES, "tail", checkpoints=[20_000], tune=True, replicates=256)
     (found,) = result.problems.values()
-    assert found.limit_mse is not None and found.high is not None
+    assert found.limit_mse is not None
+    assert found.high is not None
     # Tail averaging keeps half of the iterates.
     limit = found.limit_mse / 10_000
     values, reaches = found.mse[:, 0] / limit, (found.high - found.mse)[:, 0] / limit

@@ -226,3 +226,19 @@ def test_an_executor_gives_the_same_forecasts():
 def test_bad_choices_are_refused_with_the_remedy(options, message):
     with pytest.raises(rlclt.RlcltError, match=message):
         rlclt.sweep(three_states(), steps=100, **options)
+
+
+def test_tuning_uses_other_random_numbers_than_the_score():
+    seen = []
+
+    class Watching(NeverLearns):
+        def steps(self, state, k, direction):
+            if k == 0:
+                seen.append(direction.tobytes())
+            return np.full(direction.shape, 0.1)
+
+    options = {"checkpoints": [5], "replicates": 16, "tune": True, "threads": 1}
+    rlclt.sweep(three_states(), Watching(), "last", **options)
+    *trials, scored = seen
+    assert len(set(trials)) == 1 < len(trials)
+    assert scored not in trials

@@ -1,6 +1,7 @@
 """Sweeps over algorithms, and what each trades."""
 
 import functools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,7 +9,11 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 import rlclt
+from rlclt.approximate.choosing import QUICK
+from rlclt.montecarlo.executors import Workers
 from rlclt.reports.figures import trades
+from rlclt.studies.sweep.by_forecast import ForecastScorer
+from rlclt.studies.sweep.contestants import Contestant, Entry, contest_of
 from support import THREE, gap, three_states
 
 ALGORITHMS = ["td0", "lstd:lam=0,1"]
@@ -90,3 +95,15 @@ def test_an_unstable_algorithm_loses_and_an_infinite_variance_is_named():
 def test_algorithms_that_estimate_different_things_are_not_ranked_together():
     with pytest.raises(rlclt.RlcltError, match="no true values in common"):
         rlclt.sweep(three_states(), algorithms=["td0", "average-reward-td"], steps=100)
+
+
+def test_a_forecast_counts_the_gap_from_the_true_values_too():
+    chain = three_states().chain
+    problem = rlclt.Problem(chain, 0.5, [[1.0], [2.0], [0.5]])
+    truth, visits = truth_and_visits()
+    (own,) = contest_of("", [problem], [Entry(0, "auto", "tail")], [50], None, None).present
+    aimed = Contestant(replace(own.target, values=truth, weights=visits), own.plan)
+    (score,) = ForecastScorer(QUICK, Workers(1))([aimed])
+    runs = rlclt.simulate(problem, [50], 4_000, averaging="tail").estimates[0]
+    squares = (runs @ problem.features.T - truth) ** 2 @ visits
+    assert abs(score.mse[0].value - squares.mean()) < 4 * stats.sem(squares)
