@@ -111,8 +111,9 @@ def _check_totals(model: Model, totals: Floats, reached: Ints) -> list[str]:
         label, doubt = model.observations[state], case_warning(model.observations)
         if totals[state] == 0:
             raise RlcltError(
-                f"State {label} is reached but has no transitions. Give it some, or mark those "
-                f"into it as terminated. {doubt}".strip()
+                f"State {label} is reached but has no transitions. If episodes end there, let it "
+                "lead to itself with no reward, or mark the transitions into it as terminated. "
+                f"{doubt}".strip()
             )
         raise RlcltError(
             f"State {label}'s probabilities sum to {totals[state]:.6g}, not 1. "
