@@ -12,13 +12,15 @@ from rlclt.base.types import Array, Floats, Ints
 from rlclt.chains.model import Origin
 from rlclt.chains.transitions import Transitions
 from rlclt.sources import matrices
-from rlclt.sources.files.grids import NamedMatrix, places_of
+from rlclt.sources.files.grids import NamedMatrix, places_of, remark_columns
 from rlclt.sources.textbook import ROUND_OFF, Written
 from rlclt.tables.cells import Cells, label_array, label_of, shared_labels
 from rlclt.tables.columns import SPELLINGS, ColumnUse
 from rlclt.tables.reading import Table, normalised
 
 _ENDS = (*SPELLINGS["terminated"], *SPELLINGS["done"], "isdone")
+_MARKS_OF_A_LIST = frozenset([*SPELLINGS["next_state"], *SPELLINGS["probability"]])
+_ROW_NAMES = ("from", "fromstate", "state")
 _WEIGHTY = re.compile(
     r"done|termin|trunc|timeout|absorb|discount|gamma|action|(^|_)(ends?|ended|final|last|goal)(_|$)"
 )
@@ -27,15 +29,25 @@ _WEIGHTY = re.compile(
 def from_table(table: Table) -> tuple[Written, bool]:
     """The transitions, and whether the table has their rewards."""
     headings = [normalised(name) for name in table.header or []]
+    if not _MARKS_OF_A_LIST.intersection(headings) and {"action", "actions"}.isdisjoint(headings):
+        table = _with_row_names_first(table)
     column = int(bool(headings) and headings[0] in ("action", "actions") and table.width > 1)
     states = {label_of(cell) for cell in table.frame[column].drop_duplicates()[: table.width]}
     # In a square matrix a state may be called a or r, and its column is then no action or reward.
     parts = [name for name in headings if name not in {normalised(state) for state in states}]
     heads_every_state = states <= {label_of(name) for name in table.header or []}
-    marks_of_a_list = {*SPELLINGS["next_state"], *SPELLINGS["probability"]}
-    if marks_of_a_list.intersection(parts if heads_every_state else headings):
+    if _MARKS_OF_A_LIST.intersection(parts if heads_every_state else headings):
         return _from_list(table)
     return _from_square(table, parts)
+
+
+def _with_row_names_first(table: Table) -> Table:
+    header = table.header or []
+    if not any(normalised(name) in _ROW_NAMES for name in header[1:]):
+        return table
+    order = sorted(range(table.width), key=lambda i: normalised(header[i]) not in _ROW_NAMES)
+    frame = table.frame[order].set_axis(range(table.width), axis=1)
+    return dataclasses.replace(table, frame=frame, header=[header[i] for i in order])
 
 
 def require_harmless(names: list[str], source: str) -> None:
@@ -124,6 +136,9 @@ def _from_square(table: Table, named: list[str]) -> tuple[Written, bool]:
         for part in ("reward", "action", "start")
     )
     aside = [cells.column for cells in (paid, acts, starts) if cells]
+    remarks = remark_columns(table, aside)
+    ignored = [*(table.cells(column).name for column in remarks), *table.unread]
+    aside += remarks
     matrix = NamedMatrix.of(table, aside) if len(aside) < table.width else None
     size, down = (len(matrix.columns), matrix.row_names) if matrix else (0, None)
     if matrix is None or size != (len(set(down)) if down else len(matrix.table)):
@@ -140,7 +155,9 @@ def _from_square(table: Table, named: list[str]) -> tuple[Written, bool]:
     line, column = np.nonzero(entries := matrix.entries())
     reward = paid.numbers()[line] if paid else 0
     rows = Transitions.of(state[line], following[column], reward, entries[line, column])
-    labels, origin = label_array(names), Origin(table.source)
+    require_harmless(ignored, table.source)
+    notices = (f"Ignored the columns {some_of(ignored)}.",) if ignored else ()
+    labels, origin = label_array(names), Origin(table.source, notices=notices)
     written = Written(rows, labels, origin, None, _starts(starts, state, size))
     if acts is None:
         matrices.require_rows(rows, labels)

@@ -53,6 +53,21 @@ class NamedMatrix:
         return np.asarray(np.nan_to_num(self.table.numbers(self.columns, blank_ok=True)))
 
 
+def remark_columns(table: Table, aside: Collection[int]) -> list[int]:
+    """The columns of words beside a matrix, whose headings name none of its rows."""
+    first, *others = [column for column in range(table.width) if column not in aside] or [0]
+    rows = {str(label_of(cell)).casefold() for cell in table.frame[first]}
+    return [
+        column
+        for column in others
+        if table.header
+        and table.header[column]
+        and str(label_of(table.header[column])).casefold() not in rows
+        and not any(_is_entry(label_of(cell)) for cell in table.frame[column].dropna())
+        and table.frame[column].notna().any()
+    ]
+
+
 def _is_entry(cell: Any) -> bool:
     return isinstance(cell, int | float) or (isinstance(cell, str) and cell[:1] in "0123456789.-−+")
 
@@ -62,8 +77,10 @@ def _counts(names: list[Any]) -> bool:
 
 
 def places_of(names: list[Any], labels: list[Any], source: str, what: str = "states") -> Ints:
-    """Each name's place among `labels`."""
+    """Each name's place among `labels`, in any letter case unless that tells two apart."""
     place = {str(label): index for index, label in enumerate(labels)}
+    if len(folded := {label.casefold(): index for label, index in place.items()}) == len(place):
+        place |= {str(n): folded[key] for n in names if (key := str(n).casefold()) in folded}
     if unknown := [name for name in names if str(name) not in place]:
         raise RlcltError(
             f"{source} names {some_of(dict.fromkeys(unknown), 4)}, but the {what} are "
