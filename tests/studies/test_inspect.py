@@ -110,3 +110,26 @@ def test_only_an_assumption_that_the_limit_needs_earns_a_notice():
     cycle = rlclt.inspect(rlclt.Problem(rlclt.Chain.from_matrix([[0, 1], [1, 0]], [1, 0]), 0.9))
     assert sum(not each.holds for each in cycle.assumptions) == 2
     assert [notice.split(" (")[0] for notice in cycle.notices] == ["Not met: aperiodic chain"]
+
+
+def test_starts_that_finish_never_sometimes_and_always(write):
+    rows = "stuck,stuck,1,-1,,.5\ncoin,stuck,.5,0,,.3\ncoin,,.5,4,true,\nsafe,,1,2,true,.2"
+    file = write("c.csv", f"state,next_state,probability,reward,terminated,start\n{rows}")
+    found = rlclt.inspect(rlclt.Problem(rlclt.Chain.from_file(file), 0.9))
+    assert found.start.value == pytest.approx(0.5 * -10 + 0.3 * (2 - 4.5) + 0.2 * 2)
+    assert "never finishes from 1 and only sometimes finishes from 1 of its 3" in found.verdict.text
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_chain_has_the_values_of_a_plain_sum(seed):
+    """Sparse random chains have loops, ends, transient states and several closed classes."""
+    rng, size = np.random.default_rng(seed), 6
+    moves = np.zeros((size, size))
+    for state in range(size):
+        targets = [state] if rng.random() < 0.3 else rng.integers(size, size=2)
+        np.add.at(moves[state], targets, rng.dirichlet(np.ones(len(targets))))
+    rewards, start = rng.integers(2, size=size) * rng.normal(size=size), rng.dirichlet([1] * size)
+    expected = sum(np.linalg.matrix_power(0.5 * moves, k) @ rewards for k in range(60))
+    found = rlclt.inspect(rlclt.Problem(rlclt.Chain.from_matrix(moves, rewards, start=start), 0.5))
+    assert found.exact.value == pytest.approx(expected[found.exact.states], abs=1e-12)
+    assert found.start.value == pytest.approx(start @ expected, abs=1e-12)
