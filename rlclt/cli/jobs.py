@@ -1,6 +1,7 @@
 """What surrounds every job: plugins, progress, notices, the folder, and printing."""
 
 import functools
+import logging
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -71,6 +72,8 @@ def _cluster(address: str) -> Iterator[Any]:
         raise RlcltError(
             f"Cannot reach a Dask scheduler at {address}. Start one with `dask scheduler`."
         ) from error
+    # Closing a client that is trying to reconnect logs a traceback, above our own error.
+    logging.getLogger("distributed.client").addFilter(lambda record: not record.exc_info)
     with client:
         if not client.nthreads():
             notice(f"The cluster has no workers yet. Start some with `dask worker {address}`.")

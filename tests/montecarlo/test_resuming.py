@@ -1,4 +1,5 @@
 import errno
+import logging
 import os
 import signal
 import subprocess
@@ -143,13 +144,14 @@ def test_a_dask_cluster_that_loses_a_worker(cli, write, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_a_lost_dask_scheduler_says_how_to_resume(cli, write, tmp_path, monkeypatch):
+def test_a_lost_dask_scheduler_says_how_to_resume(cli, write, tmp_path, monkeypatch, caplog):
     import dask
     from distributed import LocalCluster
 
     write("slow.py", SLOW_PLUGIN)
     monkeypatch.setenv("PAUSE", "0.1")
     monkeypatch.setattr("rlclt.cli.jobs._CONNECT_SECONDS", 3)
+    monkeypatch.setattr(logging.getLogger("distributed.client"), "handlers", [caplog.handler])
     run = RUN.replace("20000", "1000")
     options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
     with (
@@ -167,5 +169,6 @@ def test_a_lost_dask_scheduler_says_how_to_resume(cli, write, tmp_path, monkeypa
         closer.join()
     assert "scheduler went away" in said
     assert "repeat the command" in said
+    assert not [r for r in caplog.records if r.name == "distributed.client" and r.exc_info]
     monkeypatch.delenv("PAUSE")
     assert cli(run, "--out", "out").json == cli(run).json
