@@ -9,7 +9,7 @@ from rlclt_envs.tabular import TabularEnv
 TARGET = np.array([[0.3, 0.7], [0.6, 0.4], [0.5, 0.5], [0.8, 0.2]])
 
 
-def four_states(ends=0.0, branching=4, **options):
+def four_states(ends=0.0, branching=4, policy="uniform", **options):
     """A random MDP with two actions. A step ends the episode with chance `ends`."""
     rng = np.random.default_rng(5)
 
@@ -19,7 +19,7 @@ def four_states(ends=0.0, branching=4, **options):
         going = [(p, s, rng.normal(), False) for p, s in zip(chances, following, strict=True)]
         return going + [(ends, 0, rng.normal(), True)] * (ends > 0)
 
-    return rlclt.Chain.from_env(TabularEnv((4, 2), outcomes, None), "uniform", **options)
+    return rlclt.Chain.from_env(TabularEnv((4, 2), outcomes, None), policy, **options)
 
 
 def two_features():

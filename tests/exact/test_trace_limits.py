@@ -156,6 +156,17 @@ def test_the_average_reward_has_the_sample_means_variance(features):
         assert gap(true_values(problem), expected) < 1e-12
 
 
+def test_the_average_reward_off_policy_is_the_targets():
+    problem = rlclt.Problem(four_states(), algorithm="average-reward-td", target=TARGET)
+    followed = rlclt.Problem(four_states(policy=TARGET), algorithm="average-reward-td")
+    table = followed.chain.transitions
+    earned = followed.chain.frequencies @ table.reward
+    assert rlclt.limit(problem).values[0] == pytest.approx(earned, rel=1e-12)
+    assert gap(true_values(problem), rlclt.limit(problem).values) < 1e-12
+    # ρ multiplies the whole error, r̄ included.
+    assert gap(problem.a()[:, 0, 0], problem.ratios) < 1e-12
+
+
 @pytest.mark.parametrize(("policy", "published"), [(None, 2.7476), (np.ones(44, int), 2.1814)])
 def test_access_control_earns_the_published_rewards(policy, published):
     chain = rlclt.Chain.from_env("rlclt/AccessControl-v0", policy)
@@ -190,6 +201,16 @@ def test_two_time_scales_have_the_slow_and_the_fast_limit(name):
     assert gap(reference.covariance[3:, 3:], expected[3:, 3:] / 1e7) < 1e-4
     scales = reference.scale[1] * reference.stretch[1]
     assert gap(scales, np.repeat([1001**0.45, 1001**0.3 / 2**0.5], 3)) < 1e-12
+
+
+def test_slow_steps_of_c_over_k_have_the_harmonic_limit():
+    def covariance(algorithm):
+        problem = random_problem(1, algorithm=algorithm)
+        plan = Plan.resolve(problem, [100], "polynomial:delta=1,scale=1000", "last")
+        reference = reference_for(problem, plan, rlclt.limit(problem))
+        return reference.covariance[:3, :3] / reference.scale[0] ** 2
+
+    assert gap(covariance("tdc:fast=auto"), covariance("tdc:ratio=1e7") * 100 / 101) < 1e-4
 
 
 def test_schedules_that_fall_alike_are_one_time_scale():
