@@ -5,7 +5,7 @@ importance weight of the transition's action.
 """
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -49,7 +49,7 @@ class GTD2:
     """
 
     ratio: float = 1.0
-    fast: Any = None
+    fast: "str | rlclt.Schedule | None" = None
     off_policy: ClassVar[bool] = True
 
     def __post_init__(self) -> None:

@@ -95,9 +95,3 @@ def add_vector(source: Floats, scale: float, target: Floats, at: int, width: int
     """target[at:at + width] += scale·source[:width], where `width` is a whole number of vectors."""
     for j in range(u64(0), width, u64(WIDTH)):
         store(target, at + j, fma(splat(scale), load(source, j), load(target, at + j)))
-
-
-@inlined
-def scale_vector(target: Floats, scale: float, width: int) -> None:
-    for j in range(u64(0), width, u64(WIDTH)):
-        store(target, j, times(splat(scale), load(target, j)))

@@ -14,16 +14,18 @@ import numpy as np
 
 from rlclt.base.types import Floats
 from rlclt.kernels.compiling import inlined, u64
-from rlclt.kernels.factors import (
-    Factors,
-    add_features,
-    add_vector,
-    factors_of,
-    first_written,
-    residual,
-    scale_vector,
+from rlclt.kernels.factors import Factors, add_features, factors_of
+from rlclt.kernels.intrinsics import (
+    WIDTH,
+    fma,
+    from_index,
+    load,
+    splat,
+    store,
+    times,
+    total,
+    unlikely,
 )
-from rlclt.kernels.intrinsics import WIDTH, fma, from_index, load, splat, store, times, unlikely
 from rlclt.kernels.tables import padded
 from rlclt.kernels.updates import Step
 from rlclt.kernels.visit_clock import step_at
@@ -34,6 +36,7 @@ FOLLOW_ON, SCALE, TRACE = 0, 1, WIDTH
 """Places in a replicate's memory."""
 
 _DECAY, _INCREMENT, _EMPHASIS, _FOLLOW_DECAY, _INTEREST, _NUMBERS = range(6)
+_MOST_UNROLLED = 4
 _SMALLEST_SCALE, _LARGEST_SCALE = 2.0**-13, 2.0**4
 
 
@@ -47,6 +50,13 @@ class Traced(NamedTuple):
 
 class DenseTrace(NamedTuple):
     traced: Traced
+    vectors: tuple[int, ...]
+    """One entry for each vector of θ, so that the compiler knows how many; empty if many."""
+
+    @classmethod
+    def of(cls, traced: Traced) -> "DenseTrace":
+        count = traced.length // WIDTH
+        return cls(traced, (0,) * count if count <= _MOST_UNROLLED else ())
 
 
 class SparseTrace(NamedTuple):
@@ -55,6 +65,12 @@ class SparseTrace(NamedTuple):
     traced: Traced
     knots: Floats
     """The schedule by visits, or empty."""
+    tabular: tuple[int, ...]
+    """Not empty where each row reads two entries and writes one, which then needs no loops."""
+
+    @classmethod
+    def of(cls, traced: Traced, knots: Floats) -> "SparseTrace":
+        return cls(traced, knots, (0,) * ((traced.factors.reads, traced.factors.writes) == (2, 1)))
 
 
 def traced_of(recursion: Recursion, vectors: bool = True) -> Traced:
@@ -97,31 +113,41 @@ def fade(traced: Traced, row: int, memory: Floats) -> None:
 @inlined
 def update_dense(tables: DenseTrace, row: int, state: Floats, memory: Floats, step: Step) -> None:
     traced, factors, trace = tables.traced, tables.traced.factors, from_index(memory, u64(TRACE))
-    error, first = residual(factors, row, state), first_written(factors, row)
-    increment, decay = splat(_increment(traced, row, memory)), splat(decay_of(traced, row))
-    for j in range(u64(0), u64(traced.length), u64(WIDTH)):
-        z, at = fma(increment, load(factors.values, first + j), load(trace, j)), j
-        store(trace, j, times(decay, z))
+    vectors = u64(len(tables.vectors)) if len(tables.vectors) else step.width // u64(WIDTH)
+    length = vectors * u64(WIDTH)
+    both = from_index(factors.values, u64(2) * row * length)  # v(e), and then u(e)
+    product = times(load(both, u64(0)), load(state, u64(0)))
+    for vector in range(u64(1), vectors):
+        product = fma(load(both, vector * u64(WIDTH)), load(state, vector * u64(WIDTH)), product)
+    error = total(product) + factors.offset[row]
+    decay, increment = splat(decay_of(traced, row)), splat(_increment(traced, row, memory))
+    for vector in range(vectors):
+        at = vector * u64(WIDTH)
+        z = fma(increment, load(both, length + at), load(trace, at))
+        store(trace, at, times(decay, z))
         for gain in step.gains:
             store(state, at, fma(splat(gain * error), z, load(state, at)))
-            at += step.width
+            at += length
 
 
 @inlined
 def update_sparse(tables: SparseTrace, row: int, state: Floats, memory: Floats, step: Step) -> None:
     traced, factors, trace = tables.traced, tables.traced.factors, from_index(memory, u64(TRACE))
-    length, scale, first = u64(traced.length), memory[SCALE], first_written(factors, row)
+    reads = u64(2) if len(tables.tabular) else u64(factors.reads)
+    writes = u64(1) if len(tables.tabular) else u64(factors.writes)
+    columns = from_index(factors.columns, row * (reads + writes))
+    values = from_index(factors.values, row * (reads + writes))
+    length, scale, decay = u64(traced.length), memory[SCALE], decay_of(traced, row)
     error, pending = factors.offset[row], state[length]
-    for i in range(first - u64(factors.reads), first):
-        column = factors.columns[i]
-        error = fma(factors.values[i], fma(pending, trace[column], state[column]), error)
+    for i in range(reads):
+        error = fma(values[i], fma(pending, trace[columns[i]], state[columns[i]]), error)
     increment = _increment(traced, row, memory) / scale
     if len(tables.knots):
-        counter = length + u64(factors.columns[first])
+        counter = length + u64(columns[reads])
         increment *= step_at(tables.knots, trace[counter])
         trace[counter] += 1
-    for i in range(first, first + u64(factors.writes)):
-        entry, added, at = u64(factors.columns[i]), increment * factors.values[i], u64(0)
+    for i in range(writes):
+        entry, added, at = u64(columns[reads + i]), increment * values[reads + i], u64(0)
         trace[entry] += added
         for _ in step.gains:  # what is pending was earned before this was added
             state[at + entry] = fma(-added, state[at + length], state[at + entry])
@@ -130,13 +156,15 @@ def update_sparse(tables: SparseTrace, row: int, state: Floats, memory: Floats, 
     for gain in step.gains:
         state[at] = fma(gain, error * scale, state[at])
         at += step.width
-    scale *= decay_of(traced, row)
+    scale *= decay
     if unlikely(not _SMALLEST_SCALE < scale < _LARGEST_SCALE):
-        at = u64(0)
-        for _ in step.gains:
-            add_vector(trace, state[at + length], state, at, length)
-            state[at + length] = 0
-            at += step.width
-        scale_vector(trace, scale, length)
+        for j in range(u64(0), length, u64(WIDTH)):
+            z, at = load(trace, j), u64(0)
+            store(trace, j, times(splat(scale), z))
+            for _ in step.gains:
+                store(state, at + j, fma(splat(state[at + length]), z, load(state, at + j)))
+                at += step.width
+        for slot in range(u64(len(step.gains))):
+            state[slot * step.width + length] = 0
         scale = 1.0
     memory[SCALE] = scale

@@ -47,7 +47,15 @@ class Task:
         return np.asarray(counts / counts.sum())
 
     def one_step(self) -> Recursion:
-        """TD(0) with this task's ratios: u = φ, and the residual is −ρδ."""
+        """TD(0) with this task's ratios, on which traces and LSTD are built.
+
+        Returns:
+            A recursion of one term, with u = φ and the residual −ρδ.
+
+        >>> task = Task(Transitions.of([0], [0], reward=[2]), np.eye(1), 0.75, np.ones(1))
+        >>> task.one_step().a(0), task.one_step().b(0)
+        (array([[0.25]]), array([-2.]))
+        """
         table, rho = self.transitions, self.ratios
         parts = [(table.state, rho), (table.next_state, -self.gamma * rho * ~table.terminated)]
         term = Term.of(table.state, parts, -rho * table.reward, self.features.shape[0])

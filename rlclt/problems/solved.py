@@ -55,7 +55,22 @@ class LeastSquares(Solved):
 
     @classmethod
     def of(cls, inner: Recursion) -> "LeastSquares":
-        """The least-squares form of a recursion of one term, with or without a trace."""
+        """The least-squares form of a recursion (Bradtke and Barto, 1996).
+
+        Args:
+            inner: A recursion of one term, with or without a trace.
+
+        Returns:
+            The recursion, for an algorithm plugin to return.
+
+        >>> import rlclt
+        >>> class Mine:
+        ...     def recursion(self, task):
+        ...         return LeastSquares.of(task.one_step())
+        >>> chain = rlclt.Chain.from_matrix([[0.5, 0.5], [0.5, 0.5]], rewards=[1, 0])
+        >>> rlclt.limit(rlclt.Problem(chain, 0.5, algorithm=Mine())).values
+        array([1.5, 0.5])
+        """
         return cls._around(inner)
 
 
@@ -67,7 +82,23 @@ class MatrixGain(Solved):
 
     @classmethod
     def of(cls, inner: Recursion, rho: float) -> "MatrixGain":
-        """The Zap form of a recursion of one term, with or without a trace."""
+        """The Zap form of a recursion (Devraj and Meyn, 2017).
+
+        Args:
+            inner: A recursion of one term, with or without a trace.
+            rho: The exponent of Â's steps, above ½ and at most 1.
+
+        Returns:
+            The recursion, for an algorithm plugin to return.
+
+        >>> import rlclt
+        >>> class Mine:
+        ...     def recursion(self, task):
+        ...         return MatrixGain.of(task.one_step(), rho=0.85)
+        >>> chain = rlclt.Chain.from_matrix([[0.5, 0.5], [0.5, 0.5]], rewards=[1, 0])
+        >>> rlclt.limit(rlclt.Problem(chain, 0.5, algorithm=Mine())).values
+        array([1.5, 0.5])
+        """
         if not 0.5 < rho <= 1:
             raise RlcltError(f"Zap's rho must be above 0.5 and at most 1, not {rho}.")
         return cls._around(inner, rho=rho)

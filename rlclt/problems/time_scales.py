@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from scipy import linalg, sparse
@@ -12,14 +12,16 @@ from rlclt.base.types import Array, Floats
 from rlclt.problems.mean_field import MeanField, spectrum
 from rlclt.problems.recursion import Recursion
 
+if TYPE_CHECKING:
+    from rlclt.problems.steps.resolving import ScheduleLike
+
 
 @dataclass(frozen=True, eq=False)
 class TwoScaleRecursion(Recursion):
     """The first `slow` parameters take the plan's steps, and the rest those of `fast`."""
 
     slow: int
-    fast: Any
-    """A schedule, in any form that `schedule` takes."""
+    fast: "ScheduleLike"
     head_start: float = 1.0
     """How many times larger the first fast step is, where that schedule scales itself."""
 
@@ -33,9 +35,23 @@ class TwoScaleRecursion(Recursion):
 
     @classmethod
     def of(
-        cls, both: Recursion, slow: int, fast: Any, head_start: float = 1.0
+        cls, both: Recursion, slow: int, fast: "ScheduleLike", head_start: float = 1.0
     ) -> "TwoScaleRecursion":
-        """A recursion whose terms each move one block, with a schedule for the second block."""
+        """A recursion whose second block of parameters has a schedule of its own.
+
+        Args:
+            both: A recursion whose terms each move only one of the blocks.
+            slow: How many parameters the first block has.
+            fast: The second block's steps, in any form that `schedule` takes.
+            head_start: How many times larger its first step is, if that schedule scales itself.
+
+        Returns:
+            The recursion, for an algorithm plugin to return.
+
+        >>> both = Recursion.from_arrays(np.eye(2)[None], np.ones((1, 2)))
+        >>> TwoScaleRecursion.of(both, slow=1, fast="polynomial:delta=0.6").fast_terms
+        (False, True)
+        """
         return cls(**both.shared_fields(), slow=slow, fast=fast, head_start=head_start)
 
     @functools.cached_property

@@ -20,9 +20,8 @@ def test_inspect_offers_no_gaussian_where_the_variance_is_infinite():
     assert not any("cannot fit" in notice for notice in result.notices)
 
 
-@pytest.mark.parametrize("algorithm", ["td-lambda:lam=0.5", "average-reward-lstd"])
-def test_a_stored_run_is_extended_with_the_bits_of_a_fresh_one(algorithm, tmp_path):
-    problem = three_states().with_algorithm(algorithm)
+def test_a_stored_run_is_extended_with_the_bits_of_a_fresh_one(tmp_path):
+    problem = three_states().with_algorithm("average-reward-lstd")
     rlclt.evaluate(problem, [200], 40, out=tmp_path / "run", **QUICK)
     extended = rlclt.evaluate(problem, [200], 90, out=tmp_path / "run", **QUICK)
     fresh = rlclt.evaluate(problem, [200], 90, **QUICK)

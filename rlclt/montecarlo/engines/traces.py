@@ -75,11 +75,11 @@ def of_trace(problem: Problem, plan: Plan) -> Remembering | Batched | None:
     traced = traced_of(recursion, vectors=not len(knots))
     cost = cost_of(traced.factors) + cache_cost(traced)
     if not len(traced.factors.columns):
-        return Remembering(DenseTrace(traced), cost)
+        return Remembering(DenseTrace.of(traced), cost)
     # The whole trace is multiplied out once its decays have used up four digits.
     used_up = np.minimum(np.log(recursion.decay.clip(1e-9, 1)) / np.log(1e-4), 1)
     cost += float(problem.chain.frequencies @ used_up) * d / 4
-    return Remembering(SparseTrace(traced, knots), cost)
+    return Remembering(SparseTrace.of(traced, knots), cost)
 
 
 def of_window(problem: Problem, plan: Plan) -> Remembering | Batched | None:

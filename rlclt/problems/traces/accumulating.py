@@ -59,6 +59,14 @@ class TraceRecursion(Carried):
 
         Returns:
             The recursion, for an algorithm plugin to return.
+
+        >>> import rlclt
+        >>> class Mine:
+        ...     def recursion(self, task):
+        ...         return TraceRecursion.of(task.one_step(), decay=0.4 * task.continues)
+        >>> chain = rlclt.Chain.from_matrix([[0.5, 0.5], [0.5, 0.5]], rewards=[1, 0])
+        >>> rlclt.limit(rlclt.Problem(chain, 0.5, algorithm=Mine())).values
+        array([1.5, 0.5])
         """
         follow = follow_on or FollowOn(0.0, 0.0, 0.0)
         arrays = {

@@ -46,6 +46,14 @@ class WindowRecursion(Carried):
 
         Returns:
             The recursion, for an algorithm plugin to return.
+
+        >>> import rlclt
+        >>> class Mine:
+        ...     def recursion(self, task):
+        ...         return WindowRecursion.of(task.one_step(), task.gamma * task.continues, 3)
+        >>> chain = rlclt.Chain.from_matrix([[0.5, 0.5], [0.5, 0.5]], rewards=[1, 0])
+        >>> rlclt.limit(rlclt.Problem(chain, 0.5, algorithm=Mine())).values
+        array([1.5, 0.5])
         """
         length = as_count(length, "The length of a return")
         limits.require_within(length, LONGEST, "steps in a return", "Use td-lambda, with λ near 1.")
