@@ -27,8 +27,8 @@ _EFFORT = dataclasses.replace(FULL, pilot=QUICK.pilot, exact_steps=False)
 
 
 @dataclass(frozen=True)
-class Rules:
-    """The rules of the contest."""
+class Criteria:
+    """What contestants are scored on, and with how much simulation."""
 
     objective: Objective
     metric: Plugin

@@ -20,6 +20,7 @@ from rlclt.studies.common.description import notices_of
 from rlclt.studies.sweep.contestants import Names
 from rlclt.studies.sweep.rankings import Ranking, overall_order, times_the_best
 from rlclt.studies.sweep.result import Objective, Outcome, Scoring, Standings, Trade
+from rlclt.studies.sweep.tuning import MOST_DOUBLINGS
 
 _UNSCORED = {
     Outcome.DIVERGED: "diverged",
@@ -107,6 +108,8 @@ class Presentation:
                 "Sampling error" if self.scoring is Scoring.SIMULATION else "The forecast's error"
             )
             said.append(f"{cause} leaves {len(tied)} of the others tied with it.")
+        if len(self.rankings) > 1 and any(r.tuned_by(best) != 1 for r in self.rankings):
+            said.append("Each problem's table has the `times` that it was tuned to there.")
         beaten = [r.contest.name for r in self.rankings if best not in (r.order[0], *r.tied())]
         if beaten:
             said.append(f"It is not the best on {some_of(beaten)}.")
@@ -143,11 +146,13 @@ class Presentation:
             where = f"{ranking.contest.name}: " * (len(self.rankings) > 1)
             target = ranking.present[0].contestant.target
             said += [where + notice for notice in notices_of(target.problem, target.limit)]
-            for label, score in zip(self.labels, ranking.scores, strict=True):
+            for index, (label, score) in enumerate(zip(self.labels, ranking.scores, strict=True)):
                 if score is None:
                     continue
                 reference = score.contestant.reference
                 own = [f"{_caveat(reference)}: {reference.why}."] * (reference.reason is not None)
+                if abs(math.log2(ranking.tuned_by(index))) >= MOST_DOUBLINGS:
+                    own.append(f"{where}Tuning ended at its limit, so rescale it and tune again.")
                 for sentence in filter(None, [*own, *reference.notices, score.refusal]):
                     caveats[sentence].append(label)
         return said + [f"For {_listed(who)}. {sentence}" for sentence, who in caveats.items()]

@@ -58,6 +58,13 @@ class Ranking:
     def order(self) -> Ints:
         return np.argsort(self.losses, kind="stable")
 
+    def tuned_by(self, index: int) -> float:
+        """The factor that tuning put on a contestant's steps."""
+        entered, score = self.contest.contestants[index], self.scores[index]
+        if entered is None or score is None:
+            return 1.0
+        return score.contestant.plan.steps.times / entered.plan.steps.times
+
     def behind(self, index: int) -> tuple[float, float, float]:
         """How far a contestant is behind the best, with a 95% interval if it was simulated."""
         own, best = self.scores[index], self.scores[self.order[0]]

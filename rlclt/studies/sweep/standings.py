@@ -1,15 +1,23 @@
 """A ranking as the typed values that a result holds."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from rlclt.hooks.specs import Spec
-from rlclt.studies.sweep.contestants import Names
+from rlclt.problems.problem import Problem
+from rlclt.studies.sweep.contestants import Entry, names_of
 from rlclt.studies.sweep.exponents import exponents_of
 from rlclt.studies.sweep.rankings import Ranking
-from rlclt.studies.sweep.result import Objective, Standings, Trade
+from rlclt.studies.sweep.result import Objective, Standings
+from rlclt.studies.sweep.trades import trade_of
 
 
-def standings_of(ranking: Ranking, names: list[Names], trade: Trade | None) -> Standings:
+def standings_of(
+    ranking: Ranking, variants: Sequence[Problem], entries: Sequence[Entry]
+) -> Standings:
+    """`variants` is the ranking's problem under each of the sweep's algorithms."""
+    names = [names_of(entry, variants[entry.algorithm]) for entry in entries]
     final = [score.contestant if score else None for score in ranking.scores]
     targets = [score.contestant.target for score in ranking.present]
     variances = np.array([target.limit.value_variances.mean() for target in targets])
@@ -37,14 +45,13 @@ def standings_of(ranking: Ranking, names: list[Names], trade: Trade | None) -> S
         target=targets[0].kind,
         against_truth=ranking.contest.against_truth,
         limit_mse=float(variances[0]) if shared else None,
-        trade=trade,
+        trade=trade_of(ranking, variants, entries, names) if len(variants) > 1 else None,
     )
 
 
 def _to_paste(ranking: Ranking, index: int, given: str) -> str:
     """The schedule as it was given, with the factor that tuning chose."""
-    entered, score = ranking.contest.contestants[index], ranking.scores[index]
-    if entered is None or score is None or score.contestant is entered:
+    if (score := ranking.scores[index]) is None or ranking.tuned_by(index) == 1:
         return given
     steps = score.contestant.plan.steps
     if steps.plugin.given is None:

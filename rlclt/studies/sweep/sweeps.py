@@ -31,13 +31,12 @@ from rlclt.studies.common.checkpoints import log_grid, require_consistent
 from rlclt.studies.common.reruns import plugin_files, several_problems, unnamed_notices
 from rlclt.studies.sweep.contestants import Contestant, Entry, Names, contest_of, names_of
 from rlclt.studies.sweep.grids import distinct, expanded, short_names
-from rlclt.studies.sweep.judging import FORECAST_METRIC, Rules
+from rlclt.studies.sweep.judging import FORECAST_METRIC, Criteria
 from rlclt.studies.sweep.presenting import Presentation
 from rlclt.studies.sweep.rankings import Ranking, overall_order
 from rlclt.studies.sweep.result import Objective, Scoring, SweepResult
 from rlclt.studies.sweep.scores import Score
 from rlclt.studies.sweep.standings import standings_of
-from rlclt.studies.sweep.trades import trade_of
 
 SCHEDULES = ("auto:delta=0.55,0.6,2/3,0.75,0.8,0.9",)
 AVERAGING = ("uniform", "tail")
@@ -110,7 +109,7 @@ def sweep(
     if replicates is None:
         replicates = REPLICATES if len(first) == 1 else TRADE_REPLICATES
     require_enough(as_count(replicates, "replicates"))
-    rules = Rules(
+    criteria = Criteria(
         Objective(objective),
         Plugin.resolve("metric", FORECAST_METRIC if metric is None else metric),
         tune,
@@ -126,26 +125,24 @@ def sweep(
             contest_of(name, own, entries, points, theta0, start) for name, own in variants.items()
         ]
         everyone = [contestant for contest in contests for contestant in contest.present]
-        scoring, scores = rules.scores(everyone, Scoring(method) if method else None)
+        scoring, scores = criteria.scores(everyone, Scoring(method) if method else None)
     score_of: dict[Contestant | None, Score] = dict(zip(everyone, scores, strict=True))
     rankings = [
-        Ranking(contest, list(map(score_of.get, contest.contestants)), points, rules.objective)
+        Ranking(contest, list(map(score_of.get, contest.contestants)), points, criteria.objective)
         for contest in contests
     ]
     standings = {
-        name: standings_of(
-            ranking, names, trade_of(ranking, own, entries, names) if len(own) > 1 else None
-        )
+        name: standings_of(ranking, own, entries)
         for (name, own), ranking in zip(variants.items(), rankings, strict=True)
     }
-    options = _options(names, points, rules, scoring) | {"theta0": theta0, "start": start}
+    options = _options(names, points, criteria, scoring) | {"theta0": theta0, "start": start}
     if labels is not None:
         options["label"] = shown
-    metric_name = str(rules.metric.given or rules.metric.name)
+    metric_name = str(criteria.metric.given or criteria.metric.name)
     view = Presentation(
-        rankings, standings, names, shown, metric_name, unit_of(rules.metric), scoring
+        rankings, standings, names, shown, metric_name, unit_of(criteria.metric), scoring
     )
-    return _result(view, variants, options, rules)
+    return _result(view, variants, options, criteria)
 
 
 def _variants(problems: Any, algorithms: Any) -> dict[str, list[Problem]]:
@@ -203,26 +200,31 @@ def _labels(names: Sequence[Names], labels: Sequence[str] | None) -> list[str]:
     return own if labels is None else [str(label) for label in as_list(labels)]
 
 
-def _options(names: Sequence[Names], points: Ints, rules: Rules, how: Scoring) -> dict[str, Any]:
+def _options(
+    names: Sequence[Names], points: Ints, criteria: Criteria, how: Scoring
+) -> dict[str, Any]:
     """The flags that run the sweep again."""
     algorithms, schedules, schemes = (
         [name for name in dict.fromkeys(column) if name] for column in zip(*names, strict=True)
     )
     options: dict[str, Any] = {"algorithm": algorithms} if len(algorithms) > 1 else {}
     options |= {"schedule": schedules, "averaging": schemes, "checkpoints": points}
-    options |= {"objective": rules.objective.value, "method": how.value, "tune": rules.tune}
-    options["metric"] = rules.metric.spec
+    options |= {"objective": criteria.objective.value, "method": how.value, "tune": criteria.tune}
+    options["metric"] = criteria.metric.spec
     if how is Scoring.SIMULATION:
-        options |= {"replicates": rules.replicates, "seed": rules.seed}
+        options |= {"replicates": criteria.replicates, "seed": criteria.seed}
     return options
 
 
 def _result(
-    view: Presentation, variants: Mapping[str, list[Problem]], options: dict[str, Any], rules: Rules
+    view: Presentation,
+    variants: Mapping[str, list[Problem]],
+    options: dict[str, Any],
+    criteria: Criteria,
 ) -> SweepResult:
     problems = [own[0] for own in variants.values()]
     plans = [score.contestant.plan for ranking in view.rankings for score in ranking.present]
-    plugins: list[Plugin | None] = [rules.metric]
+    plugins: list[Plugin | None] = [criteria.metric]
     plugins += [plugin for plan in plans for plugin in (plan.schedule, plan.averaging)]
     plugins += [
         p for own in variants.values() for v in own for p in (v.algorithm, v.feature_plugin)
@@ -248,7 +250,7 @@ def _result(
         arrays=arrays,
         experiment={"command": "sweep", **stored, **options, **plugin_files(*plugins)},
         checkpoints=options["checkpoints"],
-        objective=rules.objective,
+        objective=criteria.objective,
         recommended=view.recommended(),
         problems=dict(view.standings),
         labels=list(view.labels),

@@ -242,3 +242,10 @@ def test_tuning_uses_other_random_numbers_than_the_score():
     *trials, scored = seen
     assert len(set(trials)) == 1 < len(trials)
     assert scored not in trials
+
+
+def test_tuning_says_when_it_ends_at_its_limit():
+    options = {"checkpoints": [5], "replicates": 16, "tune": True}
+    result = rlclt.sweep(three_states(), NeverLearns(), "last", **options)
+    assert result.recommended["schedule"].endswith("times=256.0")
+    assert any("Tuning ended at its limit" in notice for notice in result.notices)
