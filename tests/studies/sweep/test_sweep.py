@@ -170,9 +170,16 @@ def test_the_squared_errors_interval_is_as_wide_as_the_replicates_make_it():
     assert last.behind_high - last.behind == pytest.approx(paired, rel=0.01)
 
 
-def test_twins_are_called_tied():
-    options = {"checkpoints": [200], "method": "simulation", "replicates": 64}
+@pytest.mark.parametrize("objective", ["mse", "distance"])
+def test_twins_are_tied_with_no_sampling_error_between_them(objective):
+    options = {
+        "checkpoints": [200],
+        "method": "simulation",
+        "replicates": 64,
+        "objective": objective,
+    }
     result = rlclt.sweep(three_states(), ["auto", "auto", "constant:step=1e-4"], "tail", **options)
+    assert result.to_frame().behind_high[1] < 1e-9
     assert "leaves 1 of the others tied" in result.verdict.text
     assert result.labels == ["auto (1)", "auto (2)", "constant:step=0.0001"]
 
