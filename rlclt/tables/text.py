@@ -163,7 +163,10 @@ def _header(
         numeric = sum(map(is_number, filled))
         if _numbers_its_columns(row, last):
             return row, number + 1
-        if numeric and len(filled) - numeric <= max(words, width > 1) and 2 * len(filled) > width:
+        # A row of data may have a remark that the last row lacks, under a heading of its own.
+        remarks = 0 if above is None else max(sum(map(bool, above)) - width, 0)
+        few_words = len(filled) - numeric <= max(words, width > 1) + remarks
+        if numeric and few_words and 2 * len(filled) > width:
             return above, number
         above = row if len(filled) >= max(width - 1, min(width, 2)) else None
     first = next(iter(rows))

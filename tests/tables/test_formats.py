@@ -14,6 +14,7 @@ import rlclt
 from rlclt.base import limits
 from rlclt.logs.reading.episodes import read_log
 from rlclt.tables.cells import label_of
+from rlclt.tables.reading import read_table
 from support import INPUTS
 
 FLAGS = {"reward": [1.0, 2.0, 3.0], "terminated": [False, False, True]}
@@ -178,3 +179,8 @@ def test_a_column_that_changes_its_type_late(write, monkeypatch):
     assert (log.labels[log.state].tolist(), log.reward.tolist()) == (states, rewards)
     with pytest.raises(rlclt.RlcltError, match="line 17: reward"):
         read_log(write("log.csv", f"state,reward\n{rows}0,much\n"))
+
+
+def test_a_remark_does_not_make_a_row_the_header(write):
+    table = read_table(write("t.csv", "name,dry,wet,why\ndry,0.9,0.1,checked\nwet,0.3,0.7,\n"))
+    assert (table.header, len(table)) == (["name", "dry", "wet", "why"], 2)
