@@ -12,8 +12,8 @@ from rlclt.hooks.protocols import States
 from rlclt.hooks.specs import names_code, names_file
 from rlclt.logs.log import Log, coordinates_of
 from rlclt.problems.features import features_for
-from rlclt.sources.files.state_tables import read_features
 from rlclt.tables.cells import label_array, label_of
+from rlclt.tables.state_tables import read_features
 
 
 def observations_like(log: Log, given: Any) -> Array:

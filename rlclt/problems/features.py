@@ -29,7 +29,7 @@ def features_for(
     if names_code(features):
         features = import_object(features)
     if names_file(features):
-        from rlclt.sources.files.state_tables import read_features
+        from rlclt.tables.state_tables import read_features
 
         return (
             _checked(read_features(features, labels, kept), len(labels), kept),

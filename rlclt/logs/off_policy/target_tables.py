@@ -22,7 +22,6 @@ from rlclt.chains.transitions import Transitions
 from rlclt.hooks.specs import Spec, names_code, names_file
 from rlclt.logs.log import Log
 from rlclt.logs.off_policy.targets import Target, logged_actions, require_room
-from rlclt.sources.files.state_tables import policy_in_file
 from rlclt.sources.policies.policy_tables import (
     Context,
     EpsilonGreedy,
@@ -32,6 +31,7 @@ from rlclt.sources.policies.policy_tables import (
 )
 from rlclt.tables.cells import label_array, label_of
 from rlclt.tables.reading import read_table
+from rlclt.tables.state_tables import policy_in_file
 
 
 def _numbered(seen: list[Any], count: int) -> list[Any] | None:

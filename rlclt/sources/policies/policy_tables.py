@@ -16,13 +16,13 @@ from rlclt.chains.model import Model
 from rlclt.chains.transitions import Transitions
 from rlclt.hooks.registry import import_object
 from rlclt.hooks.specs import Spec, names_code, names_file
-from rlclt.sources.files.state_tables import policy_in_file
 from rlclt.sources.policies import agents
 from rlclt.sources.policies.planning import greedy_actions, optimal_q
 from rlclt.tables.actions import action_named, known_action_names
 from rlclt.tables.cells import label_of
 from rlclt.tables.policies import policy_in_table
 from rlclt.tables.reading import Table
+from rlclt.tables.state_tables import policy_in_file
 
 _TIES = "ties go to the lowest action"
 # Single precision leaves 1 − 0.8 − 0.2 at about −1e-8.
