@@ -38,7 +38,7 @@ class DoubleQ:
 class ZapQ:
     """Q-learning times Â⁻¹, where Â follows A(e) with steps k^−rho (Devraj and Meyn, 2017).
 
-    With steps 1/k its last iterate has the covariance Γ, so it needs no averaging.
+    By default it takes steps 1/k and no average, since its last iterate then has the covariance Γ.
     """
 
     rho: float = 0.85

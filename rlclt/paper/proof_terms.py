@@ -39,6 +39,11 @@ def proof_terms(
     d, field = problem.dimension, problem.mean_field
     if plan.data_dependent:
         raise RlcltError("The proof is about steps that are fixed in advance. Use such a schedule.")
+    if not problem.recursion.plain:
+        raise RlcltError(
+            "The proof is about a linear recursion with no trace and no maximum. Use one such as "
+            "td0, or measure this one with `rlclt run`."
+        )
     limits.require_within(d, MAX_PROOF_FEATURES, "features", "Use fewer for the proof's terms.")
     limits.require_within(
         plan.horizon, MAX_PROOF_STEPS, "steps", "Use fewer for the proof's terms."

@@ -164,12 +164,14 @@ def as_checkpoints(checkpoints: Any) -> Ints:
 def facts_of(problem: Problem, horizon: int, clock: Clock) -> Facts:
     field = problem.mean_field
     field.require_stable()
-    slowest = field.lambda_min
+    slowest, gain = field.lambda_min, problem.recursion.gain
     if problem.recursion.takes_schedule:
         slowest = 1.0
+        if clock is Clock.STEPS and (shares := problem.visit_shares) is not None:
+            gain /= float(shares.min())  # Ā⁻¹ divides each update by its share of the steps
     elif clock is Clock.VISITS and (shares := problem.visit_shares) is not None:
         slowest = float(spectrum(field.a_bar / shares[:, None])[0].real)
-    return Facts(slowest, problem.recursion.gain, horizon, problem.gamma)
+    return Facts(slowest, gain, horizon, problem.gamma)
 
 
 def start_distribution(chain: Chain, start: Any) -> Floats:

@@ -50,10 +50,16 @@ def test_twin_actions_leave_a_growing_bias_and_the_verdict_says_why(tmp_path, no
     assert result.control.noisy_ties.tolist() == [0, 1, 2]
     assert "tie in states 0 (actions 0, 1)" in result.verdict.text
     assert "grows from" in result.verdict.text
+    assert "gaps" not in result.verdict.text
     assert bias.scaled.low[1] > bias.scaled.high[0] > 0
     assert bias.predicted[1] == pytest.approx(bias.scaled.value[1], rel=0.2)
     result.save(tmp_path / "run")
     assert np.array_equal(rlclt.load(tmp_path / "run").tie_bias.scaled.value, bias.scaled.value)
+
+
+def test_the_bias_of_small_gaps_is_not_put_down_to_a_tie_alone():
+    result = rlclt.evaluate(benchmark("FrozenLake-v1"), [1_000], 32, **QUICK)
+    assert "Small gaps add to it" in result.verdict.text
 
 
 def test_a_small_gap_acts_as_a_tie_until_the_stated_n():
@@ -105,7 +111,7 @@ def test_compare_tells_a_users_q_learning_from_one_with_no_maximum(bug, monkeypa
         target = np.array(SMALL["reward"])[s, a] + 0.8 * onward
         q[lanes, s, a] += (1 + k) ** (-2 / 3) * (target - q[lanes, s, a])
         total, s = total + q, t
-    runs = (total / n).reshape(1, count, 6)
+    runs = total[None] / n
     result = rlclt.compare(small(), runs, [n], schedule="polynomial", metrics="bures")
     assert result.cross_check.agrees is not bug
 
@@ -116,6 +122,26 @@ def test_a_stored_run_is_extended_to_the_same_numbers(algorithm, tmp_path, no_fi
     rlclt.evaluate(problem, [50], 40, out=tmp_path / "run", **QUICK)
     extended = rlclt.evaluate(problem, [50], 100, out=tmp_path / "run", **QUICK)
     assert np.array_equal(extended.rmse, rlclt.evaluate(problem, [50], 100, **QUICK).rmse)
+
+
+def test_zap_qs_default_schedule_is_safe_for_rare_pairs():
+    problem = benchmark("FrozenLake-v1", "zap-q")
+    estimates = rlclt.simulate(problem, [5_000], 16, averaging="tail").estimates
+    assert np.abs(estimates).max() < 2  # every value lies between 0 and 1
+
+
+def test_a_sweep_races_algorithms_or_zap_qs_own_schedules():
+    options = {"steps": 2_000, "replicates": 64, "method": "simulation", "averaging": "last"}
+    result = rlclt.sweep(small(), algorithms=["double-q", "zap-q"], **options)
+    assert "comes from --algorithm zap-q" in result.verdict.text
+    result = rlclt.sweep(small("zap-q"), ["harmonic:c=8,k0=80", "harmonic:c=2,k0=20"], **options)
+    assert "comes from --schedule harmonic:c=2" in result.verdict.text
+
+
+def test_what_is_exact_only_for_linear_updates_is_withheld():
+    assert rlclt.extrapolate(small(), 0.1, [100], 8).bias is None
+    with pytest.raises(rlclt.RlcltError, match="no maximum"):
+        rlclt.decompose(small(), [100], 32)
 
 
 def test_the_command_line_names_the_tied_state(cli):

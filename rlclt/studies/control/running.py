@@ -50,6 +50,10 @@ class Learning:
         control, sentences, checkpoints = self.control, [said], sample.checkpoints
         if self.tie_bias:
             bias = wording.about_tie_bias(self.tie_bias, checkpoints)
+            waits = control.told_apart_from
+            # An average remembers the gaps' bias long after the iterates tell them apart.
+            if waits is not None and 10 * waits.max() > checkpoints[-1]:
+                bias += f" Small gaps add to it. {wording.about_gaps(control, _STEPS)}".rstrip()
             sentences = [wording.about_ties(problem, control), bias, wording.TIE_REMEDY]
         elif (control.gaps_hold_from or 0) > checkpoints[-1]:
             sentences.append(wording.about_gaps(control, _STEPS))

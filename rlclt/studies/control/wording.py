@@ -48,7 +48,7 @@ def about_tie_bias(bias: TieBias, checkpoints: Ints) -> str:
     scaled, middle = bias.scaled, len(checkpoints) // 2 if len(checkpoints) > 2 else 0
     last = f"{_with_error(scaled, -1)} at n = {text.count(checkpoints[-1])}"
     if len(checkpoints) > 1:
-        grew = scaled.low[-1] > scaled.high[middle]
+        grew = scaled.low[-1] > scaled.high[middle] and scaled.value[-1] > scaled.value[-2] > 0
         earlier = f"{_with_error(scaled, middle)} at n = {text.count(checkpoints[middle])}"
         last = f"grows from {earlier} to {last}" if grew else f"is {earlier} and {last}"
     else:
@@ -67,6 +67,8 @@ def about_tie_bias(bias: TieBias, checkpoints: Ints) -> str:
 def about_gaps(control: Control, steps: str) -> str:
     """How long the slowest gap acts as a tie under `steps`, such as "these steps"."""
     if control.gaps is None or control.told_apart_from is None or not control.gaps_hold_from:
+        return ""
+    if control.told_apart_from.max() <= 1:
         return ""
     slowest = int(np.argmax(control.told_apart_from))
     gap = f"gap of {control.gaps[slowest]:.3g} in state {control.state[slowest]}"

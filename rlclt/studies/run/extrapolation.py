@@ -1,5 +1,6 @@
 """Richardson–Romberg extrapolation, which cancels a constant step's bias to first order."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 from rlclt.base.checks import as_number, as_seed
 from rlclt.base.errors import TooLargeError
 from rlclt.base.types import Floats, Ints, Seed
-from rlclt.exact.forecasting import constant_step_bias
+from rlclt.exact.forecasting import constant_step_bias, covers
 from rlclt.hooks import defaults
 from rlclt.montecarlo.simulation import simulate
 from rlclt.problems.choices import AveragingLike, CheckpointsLike, Executor, StartLike
@@ -25,7 +26,7 @@ class Extrapolation:
     plain: Floats
     """The estimates at the step itself."""
     bias: Floats | None
-    """What `estimates` keeps as n → ∞, exactly; None for a problem too large to forecast."""
+    """What `estimates` keeps as n → ∞, exactly; None where no exact forecast reaches."""
     plain_bias: Floats | None
 
     def __repr__(self) -> str:
@@ -87,11 +88,11 @@ def extrapolate(
         )
         for each in steps
     )
-    try:
-        plain_bias, half_bias = (constant_step_bias(problem, each) for each in steps)
-        biases: tuple[Floats | None, Floats | None] = (2 * half_bias - plain_bias, plain_bias)
-    except TooLargeError:
-        biases = (None, None)
+    biases: tuple[Floats | None, Floats | None] = (None, None)
+    if covers(problem, full.plan):
+        with suppress(TooLargeError):
+            plain_bias, half_bias = (constant_step_bias(problem, each) for each in steps)
+            biases = (2 * half_bias - plain_bias, plain_bias)
     return Extrapolation(
         full.checkpoints, 2 * half.estimates - full.estimates, full.estimates, *biases
     )

@@ -46,7 +46,8 @@ def compare(
 
     Args:
         problem: The chain, the discount, the features and the algorithm.
-        estimates: (checkpoints, replicates, d), unscaled, from independent runs.
+        estimates: (checkpoints, replicates, d), unscaled, from independent runs. Q-tables may be
+            (checkpoints, replicates, states, actions).
         checkpoints: The n of each.
         averaging: How your code averages its iterates.
         schedule: Your step sizes. With them the runs are also tested against rlclt's, at any n.
@@ -131,6 +132,8 @@ def _checked(problem: Problem, sample: Sample) -> tuple[Problem, Sample, CrossCh
 
 def _as_runs(problem: Problem, estimates: ArrayLike, checkpoints: int) -> Floats:
     runs = as_floats(estimates, "The estimates", finite=False)
+    if runs.ndim == 4 and not problem.of_states:  # Q-tables, as (states, actions)
+        runs = runs.reshape(*runs.shape[:2], -1)
     runs = runs[None] if runs.ndim == 2 and checkpoints == 1 else runs
     if runs.ndim != 3 or len(runs) != checkpoints:
         raise RlcltError(

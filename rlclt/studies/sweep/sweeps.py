@@ -178,7 +178,9 @@ def _entries(
         raise RlcltError("Give at least one schedule and one averaging scheme.")
     entries = []
     for index, problems in enumerate(zip(*variants.values(), strict=True)):
-        if all(problem.recursion.own_steps for problem in problems):
+        # Beside other algorithms, Zap Q-learning keeps its own steps. Alone, it tries these.
+        alone = all(len(own) == 1 and own[0].recursion.takes_schedule for own in variants.values())
+        if not alone and all(problem.recursion.own_steps for problem in problems):
             entries.append(Entry(index, None, None))
         else:
             _require_few(len(variants) * (len(entries) + len(rules) * len(schemes)))
