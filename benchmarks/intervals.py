@@ -130,7 +130,7 @@ def simulated(name: str, share: float) -> bool:
     for index in range(logs):
         log = task.log(np.random.default_rng([1, index]), lengths[-1])
         for place, n in enumerate(lengths):
-            # This is `estimate` without its band, tables and sentences, which take half its time.
+            # This is `estimate` without its band, tables and sentences.
             found = LogValues(read_log({key: log[key][:n] for key in log}), options, at)
             low, high = (
                 np.append(found.start[e], getattr(found.states, e)) for e in ("low", "high")

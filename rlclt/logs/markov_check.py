@@ -5,10 +5,10 @@ The tests ask whether the errors are predicted by an earlier visit to a state, w
 state's value with the returns that followed; by the previous state; and by the episode's clock.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from rlclt.base.normal import Z
@@ -17,6 +17,7 @@ from rlclt.logs.groups import GroupMeans, ReturnUnits
 from rlclt.logs.means import FEWEST_EPISODES
 from rlclt.logs.model import Model
 from rlclt.logs.returns import clock_of, lengths_of, sums_onward
+from rlclt.logs.units import sums_by_unit, totals
 
 REFUTED = 1e-3
 """The p-value below which the model is given up."""
@@ -52,26 +53,31 @@ class Check:
 
 
 def check_model(model: Model, units: ReturnUnits) -> Check:
-    log, errors = model.log, model.td_errors()
+    log = model.log
     if lengths_of(log).max() == 1 and not log.real_starts.all():
         return Check(np.nan, np.nan, np.nan, False, None)
-    chances = _memory_tests(model, errors / model.unit) if model.tabular else []
-    misses = sums_onward(log, errors, model.gamma)
-    del errors
-    returns = None
-    if not log.continuous:
-        returns = units.means(log.state, misses + model.values[log.state], len(log.labels))
-    if model.tabular and returns is not None:
-        gaps, scores = _tabular_gaps(model, returns)
+    if model.tabular:
+        chances, squares = _memory_tests(model)
+        returns = _returns_by_state(model, units)
+        gaps, scores = _tabular_gaps(model, returns, squares)
     else:
+        returns = None if log.continuous else _returns_by_state(model, units)
+        misses = sums_onward(log, model.td_errors(), model.gamma)
         gaps, scores = _gaps(units, _groups_of(model), misses)
-        chances.append(_any_of(_gaps(units, _clock_bins(model), misses)[1]))
+        chances = [_any_of(_gaps(units, _clock_bins(model), misses)[1])]
     chances = [chance for chance in (*chances, _any_of(scores)) if not np.isnan(chance)]
     p_value = min(min(chances) * len(chances), 1.0) if chances else np.nan
     gaps, scores = np.append(gaps, np.nan), np.append(scores, np.nan)
     largest = int(np.argmax(np.nan_to_num(np.abs(gaps), nan=-1)))
     doubtful = not p_value > doubt_level(len(log))
     return Check(p_value, float(gaps[largest]), float(scores[largest]), doubtful, returns)
+
+
+def _returns_by_state(model: Model, units: ReturnUnits) -> GroupMeans:
+    log = model.log
+    returns = sums_onward(log, model.td_errors(), model.gamma)
+    returns += model.values[log.state]
+    return units.means(log.state, returns, len(log.labels))
 
 
 def _any_of(scores: Floats) -> float:
@@ -81,7 +87,7 @@ def _any_of(scores: Floats) -> float:
     return min(float(2 * len(scores) * special.ndtr(-np.abs(scores).max())), 1.0)
 
 
-def _tabular_gaps(model: Model, returns: GroupMeans) -> tuple[Floats, Floats]:
+def _tabular_gaps(model: Model, returns: GroupMeans, squares: Floats) -> tuple[Floats, Floats]:
     """Hausman's test (1978): the gap's variance is the mean return's less LSTD's.
 
     Both come from the model. The returns' own spread would call a state that happened to see no
@@ -91,7 +97,6 @@ def _tabular_gaps(model: Model, returns: GroupMeans) -> tuple[Floats, Floats]:
     assert model.visits is not None
     occupancy, visits = model.allowance.occupancy, model.allowance.visits
     left = np.flatnonzero(model.visits > 0)
-    squares = np.bincount(model.log.state, (model.td_errors() / model.unit) ** 2)
     noise = squares[left] / visits
     onward = np.eye(len(left)) - model.summary.field.a_bar * (model.summary.count / visits[:, None])
     try:
@@ -107,39 +112,51 @@ def _tabular_gaps(model: Model, returns: GroupMeans) -> tuple[Floats, Floats]:
     return gaps, np.abs(gaps) / model.unit / np.sqrt(share * np.maximum(of_returns, seen))
 
 
-def _memory_tests(model: Model, errors: Floats) -> list[float]:
-    """The chances of TD errors as unequal as these, by previous state and by the clock.
+def _memory_tests(model: Model) -> tuple[list[float], Floats]:
+    """The chances of TD errors as unequal as these, by the clock and by previous state.
 
     Each sum is set against the larger of the variance that the model expects and its own squares.
-    The first would be misled by one rare reward, and the second by none.
+    The first would be misled by one rare reward, and the second by none. It also returns the sum
+    of each state's squared errors.
     """
-    log, squares = model.log, errors**2
-    visits, state_squares = np.bincount(log.state), np.bincount(log.state, squares)
+    log, bins, errors, size = (
+        model.log,
+        _clock_bins(model),
+        model.td_errors(),
+        len(model.log.labels),
+    )
+    errors /= model.unit
+
+    def power(exponent: int) -> Callable[[slice], Floats]:
+        return lambda rows: errors[rows] ** exponent
+
+    visits, state_squares = totals(log.state, None, size), totals(log.state, power(2), size)
     noise = state_squares / np.maximum(visits, 1)
 
-    bins = _clock_bins(model)
-    variance = np.maximum(np.bincount(bins, squares), np.bincount(bins, noise[log.state]))
-    by_clock = np.bincount(bins, errors)[variance > 0] / np.sqrt(variance[variance > 0])
-    del bins
+    expected = totals(bins, lambda rows: noise[log.state[rows]], _CLOCK_BINS)
+    variance = np.maximum(totals(bins, power(2), _CLOCK_BINS), expected)
+    by_clock = totals(bins, power(1), _CLOCK_BINS)[variance > 0] / np.sqrt(variance[variance > 0])
 
-    previous = np.where(log.begins, len(visits), np.roll(log.state, 1)).astype(np.int32)
-    cell, pairs = pd.factorize(previous * np.int32(len(visits)) + log.state.astype(np.int32))
-    state, count, own = pairs % len(visits), np.bincount(cell), np.bincount(cell, squares)
+    previous = np.roll(log.state, 1)
+    previous[log.firsts] = size
+    tables = [sums_by_unit(previous, log.state, power(p), (size + 1, size)) for p in range(3)]
+    before, state = tables[0].nonzero()
+    count, sums, own = (table[before, state] for table in tables)
     share = count / visits[state]
     seen = (1 - share) ** 2 * own + share**2 * (state_squares[state] - own)
     variance = np.maximum(count * noise[state] * (1 - share), seen)
     tested = (np.minimum(count, visits[state] - count) >= _FEWEST_IN_A_CELL) & (variance > 0)
-    by_previous = np.bincount(cell, errors)[tested] / np.sqrt(variance[tested])
+    by_previous = sums[tested] / np.sqrt(variance[tested])
     # Many small effects add up here. A state's cells are dependent, which at most doubles the
     # variance of the sum, so it is halved along with its degrees of freedom.
     together = special.chdtrc(tested.sum() / 2, (by_previous**2).sum() / 2) if tested.any() else 1.0
-    return [_any_of(by_clock), min(2 * min(_any_of(by_previous), together), 1.0)]
+    return [_any_of(by_clock), min(2 * min(_any_of(by_previous), together), 1.0)], state_squares
 
 
 def _clock_bins(model: Model) -> Ints:
     """Parts of the episodes, with about as many rows in each."""
     clock = clock_of(model.log)
-    before = np.append(0, np.cumsum(np.bincount(clock))[:-1])
+    before = np.append(0, np.cumsum(totals(clock, None, int(clock.max()) + 1))[:-1])
     return np.asarray((before * _CLOCK_BINS // len(clock)).astype(np.int8)[clock])
 
 

@@ -18,6 +18,7 @@ from rlclt.logs.returns import RewardRange
 from rlclt.logs.rows import blind_rows, row_weights, tabular_features
 from rlclt.logs.summaries import StoredLog
 from rlclt.logs.traces import TracedLog
+from rlclt.logs.units import chunks, totals
 from rlclt.logs.unseen import Allowance, largest_value
 from rlclt.problems.steps.base import Request
 from rlclt.problems.steps.resolving import ScheduleLike
@@ -43,7 +44,7 @@ class Model:
         self.visits: Floats | None = None
         """How often each state was left, and 0 for the unknown state, if the model is tabular."""
         if features is None:
-            visits = np.bincount(log.state, self.weights, len(log.labels) + 1).astype(np.float64)
+            visits = totals(log.state, lambda rows: self.weights[rows], len(log.labels) + 1)
             self.visits, features = visits, tabular_features(visits[:-1])
         self.features, self.unit = features, _unit_of(log.reward)
         scaled = log if self.unit == 1 else dataclasses.replace(log, reward=log.reward / self.unit)
@@ -83,10 +84,10 @@ class Model:
             means = totals / np.maximum(np.bincount(cells.state, going), 1)
             errors[blind] = means[log.state[blind]]
         errors[log.terminated] = 0
-        errors *= self.gamma
-        errors += log.reward
-        errors -= self.values[log.state]
-        errors[np.abs(errors) < ROUNDING * np.abs(self.values).max()] = 0
+        rounding = ROUNDING * np.abs(self.values).max()
+        for rows in chunks(len(log)):
+            part = self.gamma * errors[rows] + log.reward[rows] - self.values[log.state[rows]]
+            errors[rows] = np.where(np.abs(part) < rounding, 0, part)
         if not self.tabular:
             errors[self.weights == 0] = 0
         return np.asarray(errors)

@@ -7,6 +7,7 @@ from scipy import signal
 
 from rlclt.base.types import Floats, Ints
 from rlclt.logs.log import Log
+from rlclt.logs.units import chunks
 
 
 def lengths_of(log: Log) -> Ints:
@@ -40,17 +41,27 @@ def episode_returns(log: Log, gamma: float, horizon: int | None = None) -> Float
 
 def steps_left(log: Log) -> Ints:
     """The rows from each row to the end of its episode, itself included."""
-    return np.asarray(np.repeat(lengths_of(log).astype(np.int32), lengths_of(log)) - clock_of(log))
+    falls = np.full(len(log), -1, dtype=np.int32)
+    falls[log.firsts] = lengths_of(log) - 1
+    falls[0] += 1
+    return np.asarray(np.add.accumulate(falls, out=falls))
 
 
 def sums_onward(log: Log, amounts: Floats, gamma: float, horizon: int | None = None) -> Floats:
     """Σ_j γ^j·amounts[row + j] from each row to its episode's end, or for `horizon` steps."""
     # One filter runs through every episode. What it took from beyond each end is then removed.
-    onward = signal.lfilter([1], [1, -gamma], np.append(amounts, 0)[::-1])[::-1]
-    spans = steps_left(log) if horizon is None else np.minimum(steps_left(log), horizon)
-    beyond = onward[np.arange(len(log), dtype=np.int32) + spans]
-    beyond *= discounts(gamma, int(spans.max()))[spans]
-    return np.asarray(np.subtract(onward[:-1], beyond, out=beyond))
+    onward, spans = np.zeros(len(log) + 1), steps_left(log)
+    for rows in reversed(chunks(len(log))):
+        carried = [gamma * onward[rows.stop]]
+        onward[rows] = signal.lfilter([1], [1, -gamma], amounts[rows][::-1], zi=carried)[0][::-1]
+    if horizon is not None:
+        np.minimum(spans, min(horizon, len(log)), out=spans)
+    weights = discounts(gamma, int(spans.max()))
+    for rows in chunks(len(log)):
+        onward[rows] -= (
+            weights[spans[rows]] * onward[np.arange(rows.start, rows.stop) + spans[rows]]
+        )
+    return onward[:-1]
 
 
 @dataclass(frozen=True)

@@ -116,14 +116,18 @@ class FromReturns:
             are_few(unfinished, len(log.firsts)) or unfinished == len(log.firsts)
         ):
             rows[:] = True
-        returns, left, state = returns[rows], left[rows], log.state[rows]
+        remaining = np.inf if horizon is None else np.maximum(float(horizon) - steps[rows], 0)
+        del steps, endings  # a long log has room for only a few arrays at once
+        returns = returns[rows]
+        left, state = left[rows], log.state[rows]
 
         def means(after: Floats | float, like: GroupMeans | None = None) -> GroupMeans:
-            return self._units.means(state, returns + left * after, len(log.labels), rows, like)
+            amounts = left * after
+            amounts += returns
+            return self._units.means(state, amounts, len(log.labels), rows, like)
 
         if not left.any():
-            return means(0.0), None
-        remaining = np.inf if horizon is None else np.maximum(horizon - steps[rows], 0)
+            return self._units.means(state, returns, len(log.labels), rows), None
         least, most = RewardRange.seen(log).bounds(gamma, remaining)
         if not (np.isfinite(least).all() and np.isfinite(most).all()):
             self._unbounded[state[left > 0]] = True

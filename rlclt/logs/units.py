@@ -32,8 +32,17 @@ def unit_of_rows(cuts: Ints, rows: int) -> Ints:
     return np.repeat(np.arange(len(cuts), dtype=np.int32), np.diff(cuts, append=rows))
 
 
-def chunks(rows: int, size: int = CHUNK) -> list[slice]:
+def chunks(rows: int, size: int | None = None) -> list[slice]:
+    size = size or CHUNK
     return [slice(first, min(first + size, rows)) for first in range(0, rows, size)]
+
+
+def totals(group: Ints, amounts: Callable[[slice], Array] | None, size: int) -> Floats:
+    """The sum of amounts(rows), or the number of rows, in each group."""
+    parts = (
+        np.bincount(group[r], amounts(r) if amounts else None, size) for r in chunks(len(group))
+    )
+    return np.asarray(sum(parts), dtype=np.float64)
 
 
 def sums_by_unit(

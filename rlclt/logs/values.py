@@ -98,9 +98,7 @@ class LogValues:
                 "Values at continuous observations need features. Give a spec such as fourier or "
                 "tiles, or a function of an observation."
             )
-        self.shows_some_states = (
-            at is None and options.tabular and len(log.labels) > limits.MAX_FEATURES
-        )
+        self.shows_some_states = at is None and options.tabular and self._too_many_states
         self.observations = self._default_states() if at is None else observations_like(log, at)
         if not options.tabular:
             others = self.observations[self._places < 0]
@@ -114,7 +112,15 @@ class LogValues:
             return log.labels[distinct[:0] if self.options.tabular else distinct]
         if not self.shows_some_states:
             return log.labels
-        return log.labels[np.sort(np.argsort(-np.bincount(log.state), kind="stable")[:_MOST_SHOWN])]
+        visits = np.bincount(log.state)
+        busiest = np.argsort(-visits, kind="stable")[:_MOST_SHOWN]
+        return log.labels[np.sort(busiest[visits[busiest] >= FEWEST_EPISODES])]
+
+    @property
+    def _too_many_states(self) -> bool:
+        """For a table, as where the observations are texts or images that seldom repeat."""
+        most = min(max(_SMALL_TABLE, len(self.log) / _VISITS_A_STATE), limits.MAX_FEATURES)
+        return len(self.log.labels) > most
 
     @functools.cached_property
     def _rewards(self) -> RewardRange:
@@ -201,11 +207,10 @@ class LogValues:
     @functools.cached_property
     def model(self) -> Model | None:
         """None without states or features, under a horizon, or if the log leaves values open."""
-        log, options, states = self.log, self.options, len(self.log.labels)
+        log, options = self.log, self.options
         if not log.has_states or options.horizon is not None:
             return None
-        sparse_table = states > max(_SMALL_TABLE, len(log) / _VISITS_A_STATE)
-        if options.tabular and (log.continuous or states > limits.MAX_FEATURES or sparse_table):
+        if options.tabular and (log.continuous or self._too_many_states):
             return None
         try:
             return Model(log, self._features, options.gamma, options.schedule, options.algorithm)

@@ -6,6 +6,8 @@ import pytest
 
 import rlclt
 from rlclt.logs.log import Log
+from rlclt.logs.reading.episodes import read_log
+from rlclt.logs.returns import sums_onward
 from rlclt.logs.values import LogValues, Options
 from rlclt_plugins.intervals import random_scaling_quantile
 from support import REFERENCE, three_states
@@ -125,3 +127,25 @@ def test_vector_observations_at_chosen_points():
 def test_random_scaling_quantiles(level):
     published = REFERENCE["published"]["random_scaling_quantiles_abadir_paruolo"][level]
     assert random_scaling_quantile(2 * float(level) - 1) == pytest.approx(published, abs=1e-3)
+
+
+@pytest.mark.parametrize("horizon", [None, 3])
+def test_the_answer_does_not_depend_on_how_many_rows_are_worked_on_at_once(horizon, monkeypatch):
+    log = walk(300, limit=8)
+    whole = rlclt.estimate(log, 0.9, horizon=horizon, method="plug-in")
+    monkeypatch.setattr("rlclt.logs.units.CHUNK", 500)
+    parts = rlclt.estimate(log, 0.9, horizon=horizon, method="plug-in")
+    assert [*parts.high, parts.start.high] == pytest.approx([*whole.high, whole.start.high])
+
+
+@pytest.mark.parametrize(("horizon", "seed"), [(None, 0), (4, 1), (1, 2)])
+def test_returns_from_each_row_match_a_plain_loop(horizon, seed, monkeypatch):
+    monkeypatch.setattr("rlclt.logs.units.CHUNK", 7)
+    table = walk(8, seed, limit=9).assign(reward=lambda log: np.sin(log.index))
+    expected = [
+        sum(r * 0.9**j for j, r in enumerate(episode.reward.to_numpy()[k:][:horizon]))
+        for _, episode in table.groupby("episode")
+        for k in range(len(episode))
+    ]
+    log = read_log(table)
+    assert sums_onward(log, log.reward, 0.9, horizon) == pytest.approx(expected)

@@ -209,3 +209,20 @@ def test_a_continuing_log_drifts():
 def test_a_training_log_drifts():
     log = pd.concat([walk(300), walk(300, right=0.7)]).drop(columns="episode")
     assert rlclt.estimate(log, 0.9).verdict.status == "drifting"
+
+
+def test_only_the_start_value_is_called_guaranteed():
+    rewards = np.random.default_rng(0).random(500)
+    texts = [
+        rlclt.estimate(single_steps(rewards, ending), 0.9, reward_range=(0, 1)).verdict.text
+        for ending in (True, False)
+    ]
+    assert ["guaranteed" in text for text in texts] == [True, False]
+
+
+def test_observations_that_never_repeat_and_a_horizon_beyond_every_episode():
+    log = walk(100)
+    texts = log.assign(state=[f"page {k}" for k in log.index]).drop(columns="next_state")
+    found = rlclt.estimate(texts, 0.9)
+    assert (found.start.value, len(found.states)) == (pytest.approx(_returns(log, 0.9).mean()), 0)
+    assert rlclt.estimate(log, 0.9, horizon=10**12).start.value == pytest.approx(found.start.value)

@@ -23,7 +23,7 @@ def name_of_value(headline: Headline, options: Options) -> str:
     if headline is Headline.WITHIN_LIMIT:
         return "discounted return within the time limit"
     return "discounted start value" + (
-        f" over {options.horizon:,} steps" if options.horizon else ""
+        f" over {options.horizon:,} step{'s' * (options.horizon != 1)}" if options.horizon else ""
     )
 
 
@@ -84,7 +84,7 @@ def _alone(standings: Standings, subject: str, name: str) -> list[str]:
         ]
     else:
         said = [f"{subject} has a {what} of {value.text()}, from {count:,} episodes."]
-    if found.start_sample.support and not value.reason:
+    if found.start_sample.support and standings.headline is Headline.START and not value.reason:
         said.append("That interval is guaranteed for rewards within the given range.")
     if value.reason == Reason.NO_VARIATION:
         said.append(
@@ -122,8 +122,8 @@ def _time_limits(standings: Standings, found: LogValues) -> list[str]:
     if within.value == found.start.value:
         return [f"The log does not show how some episodes end, and {how}."]
     return [
-        f"That includes what would have followed the time limit, and {how}. Within the limit, the "
-        f"discounted return is {within.text()}."
+        f"The start value includes what would have followed the time limit, and {how}.",
+        f"Within the limit, the discounted return is {within.text()}.",
     ]
 
 
@@ -163,7 +163,7 @@ def _compared(standings: Standings) -> list[str]:
         if beaten := [name for name in standings.logs if name not in rivals]:
             said.append(f"They rule out {_and(beaten)}.")
     if paired := max(contrast.paired for contrast in contrasts):
-        said.append(f"{paired:,} episodes are paired by their seeds.")
+        said.append(f"{'Up to ' * (len(contrasts) > 1)}{paired:,} episodes are paired by seed.")
     only, difference = contrasts[0], standings.difference
     if len(contrasts) == 1 and not best and difference and standings.headline is Headline.START:
         within = difference.discounted_return
@@ -236,14 +236,15 @@ def _needed(standings: Standings) -> list[str]:
 
 
 def notices_of(standings: Standings) -> list[str]:
-    notices: list[str] = []
+    """With several logs, each notice comes once and names those that it is about."""
+    if len(standings.logs) == 1:
+        return _notices(next(iter(standings.logs.values())), with_states=True)
+    about: dict[str, list[str]] = {}
     for place, (name, found) in enumerate(standings.logs.items()):
-        own = _notices(found, with_states=place == 0)
-        if len(standings.logs) > 1:
-            own += _time_limits(standings, found) + _model_fault(found)
-            own = [f"In the log of {name}: {notice}" for notice in own]
-        notices += own
-    return notices
+        own = _notices(found, place == 0) + _time_limits(standings, found)[:1] + _model_fault(found)
+        for notice in own:
+            about.setdefault(notice, []).append(name)
+    return [f"For {_and(names)}: {notice}" for notice, names in about.items()]
 
 
 def _notices(found: LogValues, with_states: bool) -> list[str]:
@@ -263,7 +264,7 @@ def _notices(found: LogValues, with_states: bool) -> list[str]:
             "never lead to a termination. The states' values come from returns alone."
         )
     if not log.continuous and found.shows_some_states:
-        notices.append(f"Only the most visited of the {len(log.labels):,} states are reported.")
+        notices.append(f"Of the {len(log.labels):,} states, only those visited often are reported.")
     if found.check is not None and math.isnan(found.check.p_value):
         notices.append("The log has too few consecutive steps to check its model against returns.")
     if reasons := Counter(reason for reason in found.states.reason.tolist() if reason):
