@@ -121,8 +121,6 @@ class Log:
         kept = np.zeros(len(self.labels) + 1, dtype=bool)  # NO_LABEL indexes the spare entry
         kept[self.state] = kept[self.next_state[~self.terminated]] = True
         kept[-1] = False
-        if kept[:-1].all():
-            return self
         index = np.where(kept, np.cumsum(kept) - 1, NO_LABEL).astype(self.state.dtype)
         state, next_state = index[self.state], index[self.next_state]
         return dataclasses.replace(

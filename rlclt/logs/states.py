@@ -21,6 +21,7 @@ from rlclt.logs.start import are_few
 # Near the end of an unfinished episode, a return that lacks more than this weight is left out.
 _INCOMPLETE = 1e-3
 _FEWEST_TO_STRETCH = 3
+_LEAST_SHOWN = 0.01
 _MOST_SEARCHED, _NEAREST_SHARE, _FEWEST_NEAREST = 2**16, 0.02, 100
 
 
@@ -154,7 +155,11 @@ class FromReturns:
 
 
 def returns_near(model: Model, units: ReturnUnits, points: Floats, values: Floats) -> GroupMeans:
-    """For each point, the model's value there plus its misses at the nearest observations."""
+    """For each point, the model's value there plus its misses at the nearest observations.
+
+    After a cut the model's own value stands in, which hides that part of a miss. So each point's
+    misses are scaled up by the share of their returns that the log shows.
+    """
     log = model.log
     misses = sums_onward(log, model.td_errors(), model.gamma)
     searched = np.random.default_rng(0).permutation(len(log))[:_MOST_SEARCHED]
@@ -164,7 +169,10 @@ def returns_near(model: Model, units: ReturnUnits, points: Floats, values: Float
     tree = spatial.KDTree(seen / scales, balanced_tree=False)
     rows = searched[np.ravel(tree.query(points / scales, count)[1])]
     point = np.repeat(np.arange(len(points)), count)
-    return units.means(point, misses[rows], len(points), rows).shifted(values)
+    steps = steps_left(log)[rows]
+    hidden = model.gamma**steps * ~log.terminated[rows + steps - 1]
+    shown = np.maximum(1 - np.bincount(point, hidden) / count, _LEAST_SHOWN)
+    return units.means(point, misses[rows] / shown[point], len(points), rows).shifted(values)
 
 
 def picks_of(places: np.ndarray, size: int) -> Sparse:

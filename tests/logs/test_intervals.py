@@ -5,9 +5,12 @@ import pandas as pd
 import pytest
 
 import rlclt
+from rlclt.logs.groups import ReturnUnits
 from rlclt.logs.log import Log
+from rlclt.logs.model import Model
 from rlclt.logs.reading.episodes import read_log
 from rlclt.logs.returns import sums_onward
+from rlclt.logs.states import returns_near
 from rlclt.logs.values import LogValues, Options
 from rlclt_plugins.intervals import random_scaling_quantile
 from support import REFERENCE, three_states
@@ -149,3 +152,13 @@ def test_returns_from_each_row_match_a_plain_loop(horizon, seed, monkeypatch):
     ]
     log = read_log(table)
     assert sums_onward(log, log.reward, 0.9, horizon) == pytest.approx(expected)
+
+
+def test_a_miss_that_time_limits_hide_is_scaled_up():
+    """A point keeps its reward x for ever, and is worth 10x. One constant feature says 5."""
+    x = np.repeat(np.linspace(0, 1, 2_000), 2)[:, None]
+    table = {"obs": x, "next_obs": x, "reward": x[:, 0], "terminated": np.zeros(4_000, bool)}
+    log = read_log(table | {"truncated": np.arange(4_000) % 2 == 1})
+    model = Model(log, np.ones((len(log.labels), 1)), 0.9)
+    near = returns_near(model, ReturnUnits.of(log, 0.9), np.array([[0.8]]), model.values[:1])
+    assert near.mean == pytest.approx([8], abs=0.05)
