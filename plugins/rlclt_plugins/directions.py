@@ -3,6 +3,7 @@
 import functools
 
 import numpy as np
+from scipy import linalg
 
 import rlclt
 from rlclt import Floats, Gaussian
@@ -21,7 +22,7 @@ def leading_axes(scores: Floats, count: int) -> Floats:
 
 def worst_direction(points: Floats, law: Gaussian) -> Floats:
     """The best of the mean and the most mismatched axes, improved by gradient ascent."""
-    mismatch = np.abs(points.std(axis=0) - np.linalg.norm(law.root, axis=1))
+    mismatch = np.abs(points.std(axis=0) - np.sqrt(np.diag(law.covariance).clip(0)))
     directions = np.vstack([leading_axes(mismatch, 8), points.mean(axis=0) + 1e-100])
     quantiles = normal_cells(len(points))[1]
     best, best_distance = directions[:1], -1.0
@@ -52,9 +53,12 @@ def whitening(law: Gaussian) -> tuple[Floats, Gaussian]:
     variances = np.diag(law.covariance)
     spread = variances > 1e-16 * variances.max()
     scales = np.where(spread, 1 / np.sqrt(np.where(spread, variances, 1)), 0)
-    values, vectors = np.linalg.eigh(scales[:, None] * law.covariance * scales)
+    # In place, which at 4,000 states saves 400 MB.
+    values, vectors = linalg.eigh((scales[:, None] * law.covariance * scales).T, overwrite_a=True)
     kept = values > 1e-10
-    identity = np.eye(int(kept.sum()))
-    matrix = scales[:, None] * vectors[:, kept] / np.sqrt(values[kept])
+    matrix = vectors[:, kept] / np.sqrt(values[kept])
+    matrix *= scales[:, None]
     # Of all whitenings, the symmetric one keeps each new axis closest to an old one.
-    return matrix @ vectors.T if kept.all() else matrix, Gaussian(identity, identity)
+    matrix = matrix @ vectors.T if kept.all() else matrix
+    identity = np.eye(matrix.shape[1])
+    return matrix, Gaussian(identity, identity)

@@ -4,6 +4,8 @@ import numpy as np
 
 from rlclt.base.types import Floats, Matrix
 
+_LARGE = 1_000
+
 
 def dense(matrix: Matrix) -> Floats:
     """`matrix` as a NumPy array, whether or not it is sparse."""
@@ -15,9 +17,18 @@ def symmetric(matrix: Floats) -> Floats:
     return (matrix + matrix.T) / 2
 
 
+def _eigh(matrix: Floats) -> tuple[Floats, Floats]:
+    if len(matrix) <= _LARGE:
+        return np.linalg.eigh(matrix)
+    from scipy import linalg  # it is slow to import, and needs half of NumPy's memory
+
+    values, vectors = linalg.eigh(matrix)
+    return values, vectors
+
+
 def psd_root(covariance: Floats) -> Floats:
     """The symmetric square root, with eigenvalues that are only rounding set to zero."""
-    values, vectors = np.linalg.eigh(covariance)
+    values, vectors = _eigh(covariance)
     values[values < len(values) * np.finfo(float).eps * values[-1]] = 0
     return np.asarray((vectors * np.sqrt(values)) @ vectors.T)
 

@@ -99,7 +99,9 @@ def gaussian(covariance: Any, dimension: int) -> Gaussian:
     slack = 1e-7 * np.abs(matrix).max()
     if np.abs(matrix - matrix.T).max() > slack or np.linalg.eigvalsh(matrix)[0] < -slack:
         raise RlcltError("The covariance must be symmetric, with no negative eigenvalue.")
-    return Gaussian(symmetric(matrix), psd_root(symmetric(matrix)))
+    if (matrix != matrix.T).any():  # otherwise a large matrix is shared, not held twice
+        matrix = symmetric(matrix)
+    return Gaussian(matrix, psd_root(matrix))
 
 
 @dataclass(frozen=True, eq=False)
