@@ -125,6 +125,8 @@ def present(result: "Result", as_json: bool, out: str | None = None) -> None:
     else:
         terminal.show(result, terminal.console())
     if out:
+        if rerun := folders.rerun_file(out):
+            notice(f"Your experiment.toml is kept as it was. This result's is {rerun}.")
         click.echo(printable(f"Saved. Open {out.rstrip('/')}/{folders.REPORT}"), err=True)
 
 

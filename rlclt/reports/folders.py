@@ -2,7 +2,6 @@
 
 import itertools
 import tomllib
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -53,6 +52,7 @@ class Folder:
         if SHARDS_JOB not in ledger.files and self.shards.exists():
             self._require_room_for_shards()
         self.code = {**simulating, **measuring}
+        ledger.superseded &= bool(ledger.shards)  # only their own run may finish the replacement
         if self.overwrite:
             ledger.remove_shards()
             ledger.superseded = True
@@ -143,11 +143,6 @@ class Folder:
             with suppress(OSError, ValueError):
                 if tomllib.loads((self.path / name).read_text("utf-8-sig")) == tomllib.loads(text):
                     return {}
-        if name != EXPERIMENT and name not in self.ledger.files:
-            warnings.warn(
-                f"{self.path / EXPERIMENT} is yours, and is kept. This result's is {name}.",
-                stacklevel=2,
-            )
         return {name: text.encode()}
 
 
@@ -176,3 +171,8 @@ def add_files(path: str | Path, files: Mapping[str, bytes]) -> None:
     """Write more files of a saved result, such as figures/values.pdf, over none of the user's."""
     with claimed(path) as folder:
         folder.ledger.write(files)
+
+
+def rerun_file(path: str | Path) -> str | None:
+    """The name of a saved result's experiment, if the user's own file has the usual one."""
+    return next((n for n in Ledger.of(Path(path)).files if n.startswith("experiment.rerun")), None)

@@ -1,4 +1,5 @@
 import shutil
+import time
 from concurrent import futures
 from pathlib import Path
 
@@ -106,17 +107,20 @@ def test_a_run_that_diverged_still_resumes(tmp_path):
 
 
 class Failing(futures.ThreadPoolExecutor):
-    """A pool whose processes die after the first task."""
+    """A pool whose processes die after some tasks."""
 
-    started = 0
+    def __init__(self, tasks):
+        super().__init__(1)
+        self.left = tasks
 
     def submit(self, *task):
-        self.started += 1
-        if self.started == 1:
-            return super().submit(*task)
-        return super().submit(self.die)
+        self.left -= 1
+        if self.left < 0:
+            return super().submit(self.die)
+        return super().submit(*task)
 
     def die(self):
+        time.sleep(0.2)  # so that the finished tasks are collected first
         raise futures.BrokenExecutor
 
 
@@ -125,6 +129,10 @@ def test_a_replacement_that_lost_its_workers_goes_on_without_overwrite(tmp_path)
         return rlclt.evaluate(three_states(), **QUICK, replicates=600, **options).to_dict()
 
     run(out=tmp_path)
+    with Failing(0) as pool, pytest.raises(rlclt.RlcltError, match="killed"):
+        run(out=tmp_path, seed=1, overwrite=True, executor=pool)
+    with pytest.raises(rlclt.RlcltError, match="other settings"):
+        run(out=tmp_path, seed=2)
     with Failing(1) as pool, pytest.raises(rlclt.RlcltError, match="leave out --overwrite"):
         run(out=tmp_path, seed=1, overwrite=True, executor=pool)
     assert run(out=tmp_path, seed=1) == run(seed=1)

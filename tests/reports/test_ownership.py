@@ -17,14 +17,9 @@ INSPECT = "inspect rlclt/TwoState-v0 --out"
 @pytest.fixture(autouse=True)
 def quick_figures(monkeypatch):
     """Each kind of result gets one figure, under its usual name, without drawing it."""
-    monkeypatch.setattr("rlclt.reports.figures.available", lambda document: {})
-    monkeypatch.setattr("rlclt.reports.html._section", _section)
+    monkeypatch.setattr("rlclt.reports.html.page", lambda documents: str(documents[0].settings))
     names = {"run": "distance", "inspect": "values"}
     monkeypatch.setattr("rlclt.reports.figures.images", lambda d, *_: {names[d.kind]: b"drawn"})
-
-
-def _section(document):
-    return {"document": document, "images": [], "frames": [], "settings": {}, "experiment": ""}
 
 
 def put(name, content="mine"):
@@ -95,7 +90,6 @@ def test_a_ledger_cannot_claim_other_files(cli):
     assert Path("d/thesis.tex").exists()
 
 
-@pytest.mark.filterwarnings("default:.*is yours")
 def test_notes_in_an_experiment_are_kept(cli):
     def annotate(name):
         put(name, Path(name).read_text() + "# for Figure 3\n")
@@ -114,7 +108,6 @@ def test_notes_in_an_experiment_are_kept(cli):
     assert "seed = 1" in Path("e/experiment.rerun-2.toml").read_text()
 
 
-@pytest.mark.filterwarnings("default:.*is yours")
 @pytest.mark.parametrize("notes", ["", "# for Figure 3\n"])
 def test_format_1s_files_are_known_by_their_names(cli, notes):
     shutil.copytree(HERE / "stored" / "format-1", "old")
