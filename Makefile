@@ -16,11 +16,11 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 docs-test: .venv/.dev
-	$(BIN)/pytest -q -m manual tests/test_manual.py
+	$(BIN)/pytest -q -m manual -n auto --maxprocesses 4 tests/test_manual.py tests/test_typing.py
 
 benchmark: .venv/.benchmark
-	for name in kernel traces q_learning scaling forecasts commands intervals step_sizes; do \
-		$(BIN)/python benchmarks/$$name.py || exit 1; \
+	for script in $$(grep -l __main__ benchmarks/*.py); do \
+		$(BIN)/python $$script || exit 1; \
 	done
 
 $(BIN)/python:

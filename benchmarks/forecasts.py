@@ -1,25 +1,36 @@
-"""What the forecast costs: `python benchmarks/forecasts.py`."""
+"""What forecasts cost: `python benchmarks/forecasts.py`."""
+
+from collections.abc import Callable
+from typing import Any
 
 import rlclt
-from timing import in_fresh_process, show, usual_times
+from timing import show, usual_times
+
+
+def ratio(what: str, runs: dict[str, Callable[[], Any]], most: float, rounds: int) -> None:
+    first, second = usual_times(runs, rounds).values()
+    print(", ".join(f"{name} {s:.1f} s" for name, s in zip(runs, (first, second), strict=True)))
+    show(what, first / second, f"< {most:g}", first < most * second)
 
 
 def main() -> None:
-    lake = rlclt.Problem(rlclt.Chain.from_env("FrozenLake-v1"))
-    times = usual_times(
-        {
-            "forecast": lambda: rlclt.forecast(lake, [10**12]),
-            "simulation": lambda: rlclt.simulate(lake, [10**6], 2_048),
-        }
+    lake, taxi = (
+        rlclt.Problem(rlclt.Chain.from_env(name)) for name in ("FrozenLake-v1", "Taxi-v4")
     )
-    ratio = times["forecast"] / times["simulation"]
-    print(f"Forecast {times['forecast']:.2f} s, simulation {times['simulation']:.2f} s")
-    show("FrozenLake: forecast to 1e12 over 2,048 runs to 1e6", ratio, "< 1", ratio < 1)
-    seconds, memory = in_fresh_process(
-        "taxi = rlclt.Problem(rlclt.Chain.from_env('Taxi-v4'))", "rlclt.forecast(taxi, [10**9])"
-    )
-    show("Taxi's exact bias at 1e9: seconds", seconds, "< 120", seconds < 120)
-    show("Taxi's exact bias at 1e9: MB", memory, "< 4000", memory < 4000)
+    runs: dict[str, Callable[[], Any]] = {
+        "forecast": lambda: rlclt.forecast(lake, [10**12]),
+        "simulation": lambda: rlclt.simulate(lake, [10**6], 2_048),
+    }
+    ratio("FrozenLake: forecast to 1e12 over 2,048 runs to 1e6", runs, 1, 3)
+
+    found = []
+    runs = {
+        "forecast": lambda: found.append(rlclt.outlook(taxi)),
+        "run": lambda: rlclt.evaluate(taxi),
+    }
+    ratio("Taxi: forecast to 1e12 over the default run", runs, 1, 1)
+    print(f"It has a covariance from n = {found[0].checkpoints[~found[0].withheld][0]:,} on")
+    print(f"and is withheld at {found[0].checkpoints[found[0].withheld].tolist()}")
 
 
 if __name__ == "__main__":
