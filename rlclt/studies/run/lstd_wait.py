@@ -29,7 +29,8 @@ from rlclt.studies.run.design import Design
 _TRIED = sorted(digit * 10**power for digit, power in itertools.product((1, 3), range(2, 10)))
 # So few replicates rule out most n cheaply. Only the n that they pass get enough to be certified.
 _PILOT = 200
-_LEAST_BUDGET, _MOST_BUDGET = BUDGET / 8, 1.5 * BUDGET
+# The search may take this many times the run's own work, or a default run's if that is less.
+_PATIENCE, _LEAST_BUDGET = 3, BUDGET / 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +51,7 @@ def lstd_wait(design: Design) -> LstdWait | None:
         return None
     algorithm, problem, found = twin
     own_work = engine_for(design.problem, design.plan).cost * design.plan.horizon
-    budget = float(np.clip(2 * own_work * design.replicates, _LEAST_BUDGET, _MOST_BUDGET))
+    budget = max(_PATIENCE * min(own_work * design.replicates, BUDGET), _LEAST_BUDGET)
     enough = calibration.replicates_to_certify(problem.recursion.readout.shape[0])
     plan = Plan.resolve(problem, [1], start=design.plan.start_choice)
     # A solve costs about as much as this many tabular updates.
