@@ -139,6 +139,17 @@ def test_a_gap_is_told_apart_once_it_is_three_deviations(schedule):
     assert problem.recursion.optimum.gaps[3] / deviation == pytest.approx(3, rel=0.02)
 
 
+def test_double_qs_gap_noise_is_that_of_one_of_its_two_tables():
+    single, problem = rlclt.limit(small()), small("double-q")
+    own = np.diag(small().visit_shares)
+    across = single.a_bar - own  # each table bootstraps from the other
+    drift, noise = np.block([[own, across], [across, own]]), np.kron(np.eye(2), single.sigma)
+    x, best = linalg.solve_continuous_lyapunov(drift, noise)[:6, :6], np.array([0, 0, 2, 2, 5, 5])
+    found = GapNoise.of(problem, Plan.resolve(problem, [10**6]), rlclt.limit(problem))
+    apart = np.diag(x) + np.diag(x)[best] - 2 * x[np.arange(6), best]
+    assert gap(found.against_best, apart) < 1e-9
+
+
 def test_zap_q_has_the_limits_of_a_unit_drift():
     problem = small("zap-q")
     limit = rlclt.limit(problem)

@@ -9,8 +9,6 @@ from rlclt.problems.control.ties import noisy_ties
 from rlclt.problems.plan import Plan
 from rlclt.problems.problem import Problem
 
-__all__ = ["limit_under_ties", "noisy_ties"]
-
 
 def limit_under_ties(
     problem: Problem, plan: Plan, limit: Limit, usual: Reference
