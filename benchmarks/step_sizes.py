@@ -18,7 +18,6 @@ FORECAST = (
     "rlclt/GridWorld-v0",
     "CliffWalking-v1",
     "FrozenLake8x8-v1",
-    "Taxi-v4",
 )
 PLANS = (
     ("polynomial", "uniform"),
@@ -34,8 +33,6 @@ SIMULATED = (
     ("auto:delta=0.85,hold=1,clock=visits", "tail"),
 )
 STEPS, REPLICATES = 2 * 10**7, 256
-RULES = ("auto", "warm-up", "cosine", "kesten", "adagrad", "rmsprop", "adam")
-EASY = ("rlclt/RandomWalk-v0", "rlclt/Garnet-v0", "FrozenLake-v1")
 
 
 def steps_needed(source: str) -> list[str]:
@@ -66,18 +63,6 @@ def coverage_reached(source: str) -> list[str]:
     return cells
 
 
-def tuned_rules(source: str) -> list[str]:
-    problem = rlclt.Problem(rlclt.Chain.from_env(source), gamma=0.9)
-    result = rlclt.sweep(problem, RULES, "tail", checkpoints=[20_000], tune=True, replicates=256)
-    (found,) = result.problems.values()
-    assert found.limit_mse is not None
-    assert found.high is not None
-    # Tail averaging keeps half of the iterates.
-    limit = found.limit_mse / 10_000
-    values, reaches = found.mse[:, 0] / limit, (found.high - found.mse)[:, 0] / limit
-    return [f"{value:.2f} ± {reach:.2f}" for value, reach in zip(values, reaches, strict=True)]
-
-
 def print_table(plans: tuple[tuple[str, str], ...], rows: dict[str, list[str]]) -> None:
     print("\n| Problem |", " | ".join(f"`{rule}`, {scheme}" for rule, scheme in plans), "|")
     print("|---" * (len(plans) + 1) + "|")
@@ -89,8 +74,6 @@ def main() -> None:
     with ProcessPoolExecutor() as pool:
         print_table(PLANS, dict(zip(FORECAST, pool.map(steps_needed, FORECAST), strict=True)))
     print_table(SIMULATED, {source: coverage_reached(source) for source in HARD})
-    tails = tuple((rule, "tail") for rule in RULES)
-    print_table(tails, {source: tuned_rules(source) for source in EASY})
 
 
 if __name__ == "__main__":
