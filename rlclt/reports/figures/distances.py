@@ -23,7 +23,10 @@ _TITLES = {True: "Distance to the Gaussian limit", False: "Distance to the sampl
 
 
 def _drawable(result: "MeasuredResult") -> "dict[str, MetricCurve]":
-    return {name: curve for name, curve in result.metrics.items() if (curve.value > 0).any()}
+    # To a sample's own Gaussian, a metric that sees only two moments is zero but for rounding.
+    sizes = {name: np.nan_to_num(curve.value).max() for name, curve in result.metrics.items()}
+    least = 0 if _to_limit(result) else 1e-6 * max(sizes.values(), default=0)
+    return {name: curve for name, curve in result.metrics.items() if sizes[name] > least}
 
 
 def _unit(name: str, curve: "MetricCurve") -> Unit:

@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from rlclt.base import text
 from rlclt.base.normal import Z
 from rlclt.base.types import Floats
+from rlclt.exact.limit_laws import Reason
 from rlclt.reports.document import Document
 from rlclt.reports.escaping import for_figure
 from rlclt.reports.figures.style import BLUE, ORANGE, drawing
@@ -33,6 +34,8 @@ def _errors(result: Document) -> tuple[Floats, str]:
     data = result.data
     if "reference" not in data:
         return np.sqrt(data["value_variance"]), "√n × standard error"
+    if data["reference"]["reason"] is Reason.INFINITE_VARIANCE:
+        return np.full(len(data["values"]), np.nan), ""  # the sample's variance estimates nothing
     whose = "simulated" if data["reference"]["covariance"] is None else "the limit's"
     at = f"{whose} standard error at n = {text.count(data['checkpoints'][-1])}"
     return data["standard_error"], at
@@ -44,7 +47,7 @@ def values(result: Document, ax: Axes) -> None:
     data, shown = result.data, slice(MOST_STATES)
     positions = state_axis(ax, list(data["labels"][shown]))
     errors, meaning = _errors(result)
-    bars = Z * errors[shown] if "reference" in data else None
+    bars = Z * errors[shown] if "reference" in data and np.isfinite(errors).any() else None
     label = "Φθ*" if bars is None else f"Φθ* ± 1.96 × {meaning}"
     if data.get("loops"):
         label = "exact value"

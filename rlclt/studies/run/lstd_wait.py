@@ -23,11 +23,11 @@ from rlclt.montecarlo.simulation import run_plan
 from rlclt.problems.plan import Plan
 from rlclt.problems.problem import Problem
 from rlclt.studies.common.measured import clouds_of
-from rlclt.studies.run.budget import BUDGET
+from rlclt.studies.run.budget import BUDGET, REPLICATES
 from rlclt.studies.run.design import Design
 
 _TRIED = sorted(digit * 10**power for digit, power in itertools.product((1, 3), range(2, 10)))
-# So few replicates rule out most n cheaply. Only the n that they pass get enough to be certified.
+# So few replicates rule out most n cheaply. The n that they pass get as many as a default run.
 _PILOT = 200
 # The search may take this many times the run's own work, or a default run's if that is less.
 _PATIENCE, _LEAST_BUDGET = 3, BUDGET / 8
@@ -52,13 +52,12 @@ def lstd_wait(design: Design) -> LstdWait | None:
     algorithm, problem, found = twin
     own_work = engine_for(design.problem, design.plan).cost * design.plan.horizon
     budget = max(_PATIENCE * min(own_work * design.replicates, BUDGET), _LEAST_BUDGET)
-    enough = calibration.replicates_to_certify(problem.recursion.readout.shape[0])
     plan = Plan.resolve(problem, [1], start=design.plan.start_choice)
     # A solve costs about as much as this many tabular updates.
     step_cost, solve_cost = engine_for(problem, plan).cost, 2e4 + 2 * problem.dimension**2
     failed_at = None
     for n in _TRIED:
-        for replicates in (_PILOT, enough):
+        for replicates in (_PILOT, REPLICATES):
             if (budget := budget - replicates * (n * step_cost + solve_cost)) < 0:
                 return LstdWait(algorithm, None, failed_at) if failed_at else None
             shares = _coverage(problem, plan.at([n]), found, replicates, design)

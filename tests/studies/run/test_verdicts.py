@@ -89,6 +89,7 @@ def test_an_infinite_variance_gets_no_gaussian():
     assert result.metrics == {}
     assert not {"distance", "qq", "coverage"} & set(result.figures)
     assert not result.plot("histogram", Figure().add_subplot()).lines
+    assert not result.plot("values", Figure().add_subplot()).containers[0].has_yerr
 
 
 def test_a_model_that_is_not_the_environment_leads_the_verdict(cli):
@@ -150,6 +151,9 @@ def test_a_distance_from_its_own_fit_stays_off_the_limits_axis(runs):
     assert drawn["auto"] == drawn["frozen"] == 2
     assert drawn["own fit: no known limit, so not drawn"] == 0
     assert "max-sliced-w1" in ax.get_ylabel()
+
+    own = runs["own fit"].plot("distance", Figure().add_subplot())
+    assert "bures" not in own.get_legend_handles_labels()[1]  # it is zero by construction
 
     ax = runs["auto"].plot("distance", Figure().add_subplot())
     for other, figure in ((runs["own fit"], "distance"), (runs["frozen"], "whitened")):
