@@ -19,6 +19,8 @@ from rlclt.problems.problem import Problem
 from rlclt.studies.common.checkpoints import log_grid, once_averaging
 
 HORIZON = 10**12
+# Past this, Ā's complex eigenvectors take minutes, and a run's memory past 2 GB.
+_MOST_PARAMETERS = 3_000
 
 
 class Need(StrEnum):
@@ -72,6 +74,8 @@ def predict(problem: Problem, plan: Plan, limit: Limit, rough: bool = False) -> 
 
     A `rough` one is only for the steps needed, and has checkpoints of its own.
     """
+    if problem.dimension > _MOST_PARAMETERS:
+        return None
     points = plan.checkpoints
     # Steps that fall to zero after the run, as a cosine's do, say nothing about a longer one.
     if plan.trend.later != math.inf and rough:
