@@ -14,6 +14,11 @@ class Linearised:
     """An estimate, with each episode's first-order share of its error.
 
     For the mean of x over m episodes, `influence` is (x − mean)/m.
+
+    Example:
+        >>> returns = np.arange(100.0)
+        >>> Linearised(returns.mean(), (returns - returns.mean()) / 100).interval().text()
+        '50 [44, 55]'
     """
 
     value: float

@@ -67,9 +67,10 @@ def record(
         The rows. They have `action_prob`, or `action_logp` for a density, where the policy states
         its probabilities. Observations of over 64 numbers, such as images, are left out.
 
-    >>> log = record("FrozenLake-v1", steps=10)
-    >>> list(log)[:6], float(log["action_prob"][0])
-    (['episode', 'seed', 'state', 'action', 'action_prob', 'reward'], 0.25)
+    Example:
+        >>> log = record("FrozenLake-v1", steps=10)
+        >>> list(log)[:6], float(log["action_prob"][0])
+        (['episode', 'seed', 'state', 'action', 'action_prob', 'reward'], 0.25)
     """
     path = None if out is None else Path(out)
     if path is not None:

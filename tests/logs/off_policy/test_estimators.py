@@ -138,6 +138,16 @@ def test_the_doubly_robust_estimate_is_cross_fitted_and_survives_a_wrong_model()
     assert abs(blind["doubly-robust"].value - truth) < 4 * error < abs(blind["lstd"].value - truth)
 
 
+def test_the_doubly_robust_correction_is_discounted_and_weighted():
+    evaluation = evaluation_of(LOG, WANTED, 0.5)
+    totals, errors = evaluation.held_out(2)
+    weight = 1.0
+    for row, error, begins in zip(LOG.itertuples(), errors, evaluation.log.begins, strict=True):
+        weight = (1 if begins else 0.5 * weight) * WANTED[row.state, row.action] / row.action_prob
+        totals[row.episode] += weight * error
+    assert linearised(LOG, "doubly-robust", 0.5).value == pytest.approx(totals.mean())
+
+
 def test_the_difference_allows_for_the_correlation():
     mdp = dataclasses.replace(MDP, reward=5 * np.arange(4.0)[:, None] + [0, 0.3], stop=1.0)
     found = rlclt.estimate(mdp.log(np.full((4, 2), 0.5), 4_000), 1, target=[1, 1, 1, 1])

@@ -207,3 +207,13 @@ def test_a_shuffled_buffer_gives_a_start_value_only_from_given_starts():
     assert holds(
         rlclt.estimate(log, 0.9, target=WANTED, starts=[0, 3]).start, values[[0, 3]].mean(), 0.15
     )
+
+
+def test_what_a_time_limit_left_off_carries_the_models_error():
+    # Episodes are cut after two steps, so 81% of the value is the model's.
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame({"action": rng.integers(2, size=4_000), "reward": rng.normal(size=4_000)})
+    log = log.assign(state=0, next_state=0, terminated=False, truncated=log.index % 2 == 1)
+    own = rlclt.estimate(log.eval("reward = reward + 1"), 0.9, target=[1]).logging_start
+    assert own.value == pytest.approx(10, abs=4 * 10 / np.sqrt(4_000))
+    assert own.reach == pytest.approx(1.96 * 10 / np.sqrt(4_000), rel=0.1)

@@ -175,9 +175,9 @@ def _for_real(
     asked: Options,
     options: dict[str, Any],
 ) -> Prepared:
-    if plans(loaded(target)):
+    if plans(loaded(target)) or plans(loaded(policy)):
         raise RlcltError(
-            "This environment has no exact model to plan the target on. Give a table or an agent, "
+            "This environment has no exact model to plan a policy on. Give a table or an agent, "
             "or plan on a sampled chain with --samples."
         )
     steps = min(_TRUTH_FACTOR * int(options["checkpoints"][-1]), limits.MAX_SAMPLES)
@@ -193,10 +193,19 @@ def _for_real(
             "title": f"Estimates of {names['target']} from logs of {name}",
             "settings": settings,
             "notices": [f"The true values are the means of {steps:,} steps of rollouts each."],
-            "experiment": {"command": "coverage", **settings, **paths},
+            "experiment": {"command": "coverage", **settings, **paths, **_remade(env)},
             "states": np.zeros(0, dtype=np.int64),
         },
     )
+
+
+def _remade(env: gymnasium.Env[Any, Any]) -> dict[str, Any]:
+    """The options that make the environment again, or a placeholder where no id can."""
+    spec = env.spec
+    if spec is None or spec.additional_wrappers:
+        return {"source": "FILE.py:NAME"}
+    arguments = {**spec.kwargs, "max_episode_steps": spec.max_episode_steps or -1}
+    return {"source": spec.id, "env_arg": [f"{key}={value}" for key, value in arguments.items()]}
 
 
 def _outcomes(trial: Trial, logs: int, workers: Workers) -> Outcomes:

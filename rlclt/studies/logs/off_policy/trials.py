@@ -122,6 +122,11 @@ class RealLogs(Source):
         seed, gamma = _seed_of(self._options.seed, index + 1), self._options.gamma
         env = copy.deepcopy(self._env)  # threads must not share one
         log = read_log(record(env, self._policy, int(lengths[-1]), seed, gamma=gamma))
+        if log.begins[: lengths[0]].sum() == 1:
+            raise RlcltError(
+                f"A log of {lengths[0]:,} steps has only one episode, and so only one start. Ask "
+                "for longer logs, or set max_episode_steps."
+            )
         found = (
             TargetValues(log_until(log, int(n)), self._options, Request(self._target))
             for n in lengths
