@@ -50,7 +50,7 @@ SIMULATED = {
     "inventory": Case(rollouts.INVENTORY),
     "aliased walk": Case(rollouts.walk([0, 1, 2, 3, 4, 3, 2, 7, 8])),
     "slightly aliased walk": Case(rollouts.walk([0, 1, 2, 3, 3, 5, 6, 7, 8])),
-    "lognormal, σ = 1": Case(lognormal(1)),
+    "lognormal, σ = 1": Case(lognormal(1), 300),
     "lognormal, σ = 3": Case(lognormal(3), 200),
     "Pareto, 1.5": Case(rollouts.walk(noise=lambda rng, n: (rng.pareto(1.5, n) + 1) / 3), 200),
     "MountainCar": Case(rollouts.MOUNTAIN_CAR, 500, LONG),

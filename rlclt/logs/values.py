@@ -44,6 +44,8 @@ from rlclt.problems.steps.resolving import ScheduleLike
 
 _STARTS_SHOWN = 10
 _MOST_SHOWN = 1_000
+# Nearby returns cannot mend the value at a point, so a short log's features need not be refuted.
+_SUSPECT = 0.1
 # A table of more states than this is fitted only if the average state has a few visits.
 _SMALL_TABLE, _VISITS_A_STATE = 500, 3
 
@@ -268,6 +270,8 @@ class LogValues:
             return self._from_returns
         fitted = FromModel(fit or self.fit, self._model_picks)
         if log.continuous:
+            if check.doubtful and check.p_value < _SUSPECT:
+                return Withheld(Reason.FEATURES_MISS)
             values = np.asarray(self._model_picks @ model.values)
             near = returns_near(model, self._units, self.observations, values)
             return Stretched(fitted, near, self.each, tabular=False)
