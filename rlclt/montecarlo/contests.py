@@ -30,7 +30,8 @@ def run_plans(
     problem: Problem, plans: Sequence[Plan], replicates: int, seed: int, workers: Workers
 ) -> list[Sample]:
     """What `run_plan` gives for each plan, up to rounding, with the walk shared where it can be."""
-    replicates, samples = as_count(replicates, "replicates"), {}
+    replicates = as_count(replicates, "replicates")
+    samples: dict[int, Sample] = {}
     sharing = [
         place
         for place, plan in enumerate(plans)

@@ -76,6 +76,5 @@ def _checked(features: Any, observations: int, kept: Ints) -> Matrix:
         matrix.shape[1], limits.MAX_FEATURES, "features", "Use fewer, such as tiles or fourier."
     )
     matrix = matrix if matrix.shape[0] == len(kept) else matrix[kept]
-    if isinstance(matrix, np.ndarray):
-        require_centred(matrix)
+    require_centred(matrix)
     return matrix

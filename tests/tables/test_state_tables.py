@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 import rlclt
 from support import INPUTS
@@ -116,8 +117,9 @@ def test_states_under_an_unknown_heading_are_no_feature_either(write):
 
 def test_a_feature_far_from_zero_has_to_be_centred():
     features = np.column_stack([np.ones(16), 1_700_000_000 + np.arange(16)])
-    with pytest.raises(rlclt.RlcltError, match="centre"):
-        _values(LAKE, features)
+    for form in (features, sparse.csr_array(features), features + np.array([0, 1.7e15])):
+        with pytest.raises(rlclt.RlcltError, match="centre"):
+            _values(LAKE, form)
     with pytest.raises(rlclt.RlcltError, match="centre"):
         rlclt.estimate(rlclt.record("FrozenLake-v1", steps=500), 0.9, features=features)
     assert np.ptp(_values(LAKE, features[:, 1:])) < 1e-9  # alone, it is a constant feature
