@@ -35,13 +35,21 @@ def control_of(
     begin = start_of(problem, start)
     value = float(begin @ (pairs.picks(recursion.policy) @ recursion.q))
     untried = _untried(problem, recursion)
+    first_state = chain.model.start if start is None else start
+    revisited = first_state is None or not np.delete(first_state, chain.observed.kept).any()
+    if first_state is not None and not revisited:
+        optimal = _optimal_values(problem, recursion) if learns else None
+        value = np.nan if optimal is None else float(first_state @ optimal)
     return Control(
         state=states[pairs.state],
         action=pairs.action + first,
         start_value=value,
+        start_revisited=revisited,
         untried=[f"({states[state]}, {action + first})" for state, action in untried],
         unrestricted_start_value=(
-            _unrestricted(problem, learns, begin, value) if learns and len(untried) else None
+            _unrestricted(problem, learns, begin, value)
+            if learns and revisited and len(untried)
+            else None
         ),
         gaps=learns.optimum.gaps if learns else None,
         tied_states=states[tied_states(learns)] if learns else states[:0],
@@ -64,22 +72,32 @@ def start_of(problem: Problem, start: Floats | None) -> Floats:
 
 
 def _untried(problem: Problem, recursion: ActionValues) -> Ints:
-    """(state, action) rows: the environment's actions, or those that any state of a table has."""
+    """(state, action) rows, of the actions that the state may have."""
     model, pairs = problem.chain.model, recursion.pairs
     width = int(pairs.action.max()) + 1 if model.policy is None else model.policy.shape[1]
     missing = np.ones((pairs.states, width), dtype=bool)
+    if model.dynamics is not None and model.evidence is None:  # a state may lack some actions
+        offered = np.zeros((len(model.observations), width), dtype=bool)
+        offered[model.dynamics.state, model.dynamics.action] = True
+        missing = offered[problem.chain.observed.kept]
     missing[pairs.state, pairs.action] = False
     return np.argwhere(missing)
+
+
+def _optimal_values(problem: Problem, recursion: ActionValues) -> Floats | None:
+    """V* of every observation, over all actions. None where the dynamics are not known."""
+    model = problem.chain.model
+    if model.dynamics is None or model.policy is None:
+        return None
+    shape = (model.policy.shape[0], model.policy.shape[1])
+    return np.asarray(optimal_q(model.dynamics, shape, recursion.gamma).max(axis=1))
 
 
 def _unrestricted(
     problem: Problem, recursion: QLearning, start: Floats, restricted: float
 ) -> float | None:
-    model = problem.chain.model
-    if model.dynamics is None or model.policy is None:
+    if (values := _optimal_values(problem, recursion)) is None:
         return None
-    shape = (model.policy.shape[0], model.policy.shape[1])
-    values = optimal_q(model.dynamics, shape, recursion.gamma).max(axis=1)
     best = float(start @ values[problem.chain.observed.kept])
     return best if best > restricted + 1e-6 * np.abs(recursion.q).max() else None
 

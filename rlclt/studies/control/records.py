@@ -30,6 +30,9 @@ class Control(Record):
 
     A chain with no start begins in its stationary law.
     """
+    start_revisited: bool
+    """If not, θ has no entries for the start. `start_value` then comes from the dynamics, or is
+    NaN, and a greedy policy's loss is counted from the states that the walk keeps visiting."""
     untried: list[str]
     """The pairs of the kept states that the behaviour never tries. They are not in θ."""
     unrestricted_start_value: float | None

@@ -86,7 +86,13 @@ def about_gaps(control: Control, steps: str) -> str:
 
 def about_start(control: Control) -> str:
     whose = "The policy's" if control.gaps is None else "The optimal"
-    return f"{whose} start value is {control.start_value:.6g}."
+    said = f"{whose} start value is {control.start_value:.6g}."
+    if control.start_revisited:
+        return said
+    return (f"{said} But the" if np.isfinite(control.start_value) else "The") + (
+        " behaviour leaves the start for good, so the start's value is never learnt. All else is "
+        "about the states that it keeps visiting."
+    )
 
 
 def about_greedy(greedy: Greedy, checkpoints: Ints) -> str:
