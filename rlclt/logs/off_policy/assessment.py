@@ -11,6 +11,7 @@ from rlclt.hooks.plugin import Plugin
 from rlclt.logs.estimates import Estimate, Reason
 from rlclt.logs.off_policy.evaluation import Evaluation, Finding, Lack
 from rlclt.logs.off_policy.model_checks import Check
+from rlclt.logs.off_policy.second_opinions import suspected
 
 # Two right answers are this many times their intervals' reach apart once in 10,000 logs.
 _DISAGREEMENT = 2.0
@@ -31,6 +32,8 @@ class Assessment:
     """An estimator whose answer the chosen one's cannot be squared with."""
     doubt_of_model: str
     """Why the model's values of states are withheld too; empty if they are not."""
+    widened: bool
+    """Whether the intervals also hold a corrected value, since the model may be biased."""
 
     @property
     def finding(self) -> Finding:
@@ -56,11 +59,13 @@ def assess(evaluation: Evaluation, estimators: Mapping[str, Plugin], chosen: str
     findings = {name: evaluation.by(plugin) for name, plugin in estimators.items()}
     found = findings[chosen]
     start, status = found.estimate, Status.ESTIMATED
-    dissenter = next((n for n, f in findings.items() if _far_apart(start, f.estimate)), None)
+    apart = [name for name, each in findings.items() if _far_apart(start, each.estimate)]
+    # Weights do not rest on the model, so it cannot overrule them when the user chooses them.
+    dissenter = next((n for n in apart if findings[n].weighted or not found.weighted), None)
     doubts = {
         Reason.HEAVY_TAILS: evaluation.timeline.heavy_tailed,
         Lack.MODEL_FAILS: evaluation.checks.failed,
-        Lack.ESTIMATORS_DISAGREE: dissenter,
+        Lack.ESTIMATORS_DISAGREE: apart,
     }
     doubt = next((str(reason) for reason, holds in doubts.items() if holds), "")
     if start.reason == Reason.HEAVY_TAILS:
@@ -80,15 +85,29 @@ def assess(evaluation: Evaluation, estimators: Mapping[str, Plugin], chosen: str
     if not difference.reason and found.linearised is not None and logging is not None:
         difference = (found.linearised - logging).interval()
         difference = _within(difference, start.low - own.high, start.high - own.low)
+    corrected = []
+    if found.linearised is not None and not (found.weighted or start.reason):
+        corrected = suspected(evaluation, found.linearised, findings.values(), difference.value)
+    for each in corrected:
+        start = _stretched(start, each.interval(evaluation.timeline.value_range()))
+        if logging is not None and not difference.reason:
+            difference = _stretched(difference, (each - logging).interval())
+    doubt = doubt or (Lack.SUSPECT if corrected else "")
     if status != Status.ESTIMATED and _is_guess(found, status):
         start, difference = _without_value(start), _without_value(difference)
-    return Assessment(status, chosen, findings, start, own, difference, dissenter, doubt)
+    return Assessment(
+        status, chosen, findings, start, own, difference, dissenter, doubt, bool(corrected)
+    )
 
 
 def _far_apart(first: Estimate, second: Estimate) -> bool:
     gap = first - second
     reach = gap.value - gap.low if gap.value > 0 else gap.high - gap.value
     return bool(abs(gap.value) > _DISAGREEMENT * reach + 1e-9 * abs(first.value))
+
+
+def _stretched(estimate: Estimate, other: Estimate) -> Estimate:
+    return Estimate(estimate.value, min(estimate.low, other.low), max(estimate.high, other.high))
 
 
 def _within(estimate: Estimate, low: float, high: float) -> Estimate:
@@ -116,7 +135,7 @@ def growth_needed(found: Assessment, precision: float | None) -> float | None:
     A comparison is taken as settled where the gap is √2 times the interval's reach, which it then
     shows four times in five.
     """
-    if found.status != Status.ESTIMATED:
+    if found.status != Status.ESTIMATED or (found.widened and not found.sign):
         return None
     if precision is not None:
         return max((found.start.reach / precision) ** 2, 1.0)

@@ -36,6 +36,7 @@ class Lack(StrEnum):
     MODEL_FAILS = "the model fails its checks"
     UNBOUNDED = "nothing bounds it at γ = 1"
     ESTIMATORS_DISAGREE = "the estimators disagree"
+    SUSPECT = "the model may be biased"
     MANY_STATES = "too many states"
     OTHER_STARTS = "the log's episodes have other starts"
     NOT_ESTIMATED = "not estimated for a target"

@@ -123,7 +123,7 @@ class FeatureModel(Model):
         onward = self.values(self._following[rows], layer + 1) * self._going[rows]
         expected = self._on_rows(self._theta[layer], rows)
         errors = self.timeline.log.reward[rows] + self.timeline.gamma * onward - expected
-        errors[np.abs(errors) < 1e-8 * np.abs(expected).max()] = 0
+        errors[np.abs(errors) < 1e-8 * max(np.abs(expected).max(), self.timeline.unit)] = 0
         return np.asarray(errors * ~self.timeline.blind[rows])
 
     def errors(self) -> Floats:

@@ -154,7 +154,10 @@ class TabularModel(Model):
         line = self.timeline
         onward = line.gamma * self.values(self._following, line.layer + 1)
         expected = self._q[line.layer, self._row_pair, _TYPICAL]
-        errors = _without_rounding(line.log.reward + onward - expected, expected)
+        # A value near 0 may be a mix of the worst and the best, and so have their rounding.
+        extreme = np.abs(self._q).max(axis=2)[line.layer, self._row_pair]
+        size = np.abs(expected) + line.unit + extreme / 100
+        errors = _without_rounding(line.log.reward + onward - expected, size)
         return np.where((self._row_pair >= 0) & ~line.blind, errors, 0)
 
     def unexplained(self, amounts: Floats) -> Floats:

@@ -13,6 +13,9 @@ from rlclt.base.types import Floats, Ints
 from rlclt.logs.log import Log, coordinates_of
 from rlclt.logs.off_policy.regions import polynomials
 
+UNNAMED = "(not in the log)"
+"""Stands for the target's actions where only its probabilities of the logged ones are known."""
+
 
 @dataclass(frozen=True, eq=False)
 class Target:
@@ -63,7 +66,7 @@ class Target:
 
     def action_name(self, index: int) -> object:
         names = self.actions or []
-        return names[index] if index < len(names) else "another"
+        return names[index] if index < len(names) else UNNAMED
 
 
 def logged_actions(log: Log) -> list[Any]:

@@ -196,7 +196,8 @@ def test_an_action_chosen_on_unlogged_information_shows_only_in_its_probabilitie
     warned = rlclt.estimate(log, 1, target=[1])
     assert warned.verdict.status == "misspecified"
     assert any("action_prob differs" in notice for notice in warned.notices)
-    assert holds(warned.estimators["doubly-robust"], 0.5, 0.1)
+    assert "use --estimator doubly-robust" in warned.verdict.text
+    assert holds(rlclt.estimate(log, 1, target=[1], estimators="doubly-robust").start, 0.5, 0.1)
 
 
 def test_a_shuffled_buffer_gives_a_start_value_only_from_given_starts():
@@ -217,3 +218,38 @@ def test_what_a_time_limit_left_off_carries_the_models_error():
     own = rlclt.estimate(log.eval("reward = reward + 1"), 0.9, target=[1]).logging_start
     assert own.value == pytest.approx(10, abs=4 * 10 / np.sqrt(4_000))
     assert own.reach == pytest.approx(1.96 * 10 / np.sqrt(4_000), rel=0.1)
+
+
+@pytest.mark.parametrize("logged", [True, False])
+def test_a_delayed_effect_that_the_state_hides_seldom_gives_the_wrong_winner(logged):
+    # Action 1 costs 0.2 now and pays 0.4 a step later, so the target is better by 0.1.
+    rng, results = np.random.default_rng(0), []
+    for _ in range(20):
+        first, noise = rng.integers(2, size=300), rng.normal(size=(2, 300))
+        steps = {
+            "state": [0 * first, 0 * first + 1],
+            "action": [first, 0 * first],
+            "reward": [0.02 * noise[0] - 0.2 * first, noise[1] + 0.4 * first],
+        }
+        log = pd.DataFrame({key: np.ravel(pair, order="F") for key, pair in steps.items()})
+        log = log.assign(terminated=log.state == 1, action_prob=0.5 + log.state / 2)
+        log = log if logged else log.drop(columns="action_prob")
+        results.append(rlclt.estimate(log, 1, target={0: 1, 1: 0}))
+    assert sum(found.comparison == "worse" for found in results) <= 4
+    assert sum(found.start.high < 0.2 for found in results) <= 4
+
+
+def test_rounding_in_a_value_of_zero_fails_no_check():
+    rng = np.random.default_rng(0)
+    for _ in range(8):  # a Markov corridor, whose last state never shows the target's action
+        lengths = np.append(rng.geometric(0.9, 1_000).clip(1, 3), 4)
+        state = np.concatenate([np.arange(length) for length in lengths])
+        ends = np.append(state[1:] == 0, True)
+        reward = np.where(state == 3, -8, ends * rng.normal(size=len(state)))
+        log = {"state": state, "action": 1 - ends, "reward": reward, "terminated": ends}
+        assert rlclt.estimate(log, 0.9, target=[1] * 4).verdict.status == "unsupported"
+
+
+def test_actions_that_only_target_prob_implies_are_described():
+    log = bandit(a=[0.0, 1.0] * 100).assign(action_prob=1.0, target_prob=0.5)
+    assert "take the target's other actions in state 0" in rlclt.estimate(log, 0.9).verdict.text

@@ -10,10 +10,12 @@ from rlclt.logs.estimates import Estimate, Reason
 from rlclt.logs.log import Ending
 from rlclt.logs.off_policy.evaluation import Lack
 from rlclt.logs.off_policy.model_checks import Check
+from rlclt.logs.off_policy.targets import UNNAMED
 from rlclt.logs.off_policy.values import TargetValues
 from rlclt.reports.document import Verdict
 from rlclt.studies.logs.off_policy.results import Support, ThinAction
 
+_UNNAMED_ACTIONS = {"": "the target's actions", UNNAMED: "the target's other actions"}
 _NOTICEABLE = 0.001
 _FAILURES = {
     Check.RETURNS: "it does not reproduce the logging policy's own returns",
@@ -45,7 +47,7 @@ def share(part: float) -> str:
 def places(gaps: list[ThinAction], most: int = 3) -> str:
     """Actions with their states, as a phrase."""
     named = [
-        (f"action {gap.action}" if gap.action else "the target's actions")
+        _UNNAMED_ACTIONS.get(gap.action, f"action {gap.action}")
         + (f" {gap.state}" if gap.state.startswith("near (") else f" in state {gap.state}")
         for gap in gaps
     ]
@@ -107,6 +109,13 @@ def _answered(found: TargetValues) -> list[str]:
 
 def _needed(found: TargetValues) -> list[str]:
     precision, log = found.request.precision, found.log
+    if found.assessment.widened:
+        return [
+            "The log hints that the observations hide something, such as the effect of an earlier "
+            "action, so these intervals also hold a value that is corrected for it. Add the "
+            "previous action to the state or, with logged probabilities, use --estimator "
+            "doubly-robust."
+        ]
     if precision is None and (found.assessment.sign or found.assessment.difference.reason):
         return []
     unit, count = ("episodes", len(log.firsts)) if len(log.firsts) > 1 else ("steps", len(log))
@@ -163,7 +172,10 @@ def _distrusted(found: TargetValues) -> list[str]:
         )
         return [
             f"{lead} the estimators disagree beyond their errors. {first}, and {second}.",
-            "Either the logged probabilities are wrong, or the model is. Check action_prob first.",
+            "Either the logged probabilities are wrong, or the model is. If action_prob is right, "
+            "use --estimator doubly-robust."
+            if not judged.finding.weighted
+            else "Check action_prob.",
         ]
     worst = evaluation.checks.failed[0]
     chance = text.p_value(evaluation.checks.p_values[worst])
@@ -213,6 +225,12 @@ def notices_of(found: TargetValues) -> list[str]:
     if evaluation.checks.failed and found.assessment.finding.weighted:
         failure = _FAILURES[evaluation.checks.failed[0]]
         notices.append(f"The model fails, as {failure}. The start value does not rest on it.")
+    judged = found.assessment
+    if judged.doubt_of_model == Lack.ESTIMATORS_DISAGREE and not judged.dissenter:
+        notices.append(
+            "The model disagrees with this estimate beyond their errors. The estimate is right "
+            "only if the logged probabilities are."
+        )
     if reasons := Counter(reason for reason in found.states.reason.tolist() if reason):
         listed = ", ".join(f"{reason} ({count:,})" for reason, count in reasons.items())
         total = len(found.reported)
