@@ -12,6 +12,7 @@ _CHANCE = 5e-4
 """Of a false alarm, for each of the two tests."""
 _FEWEST_A_HALF = 20
 _MOST_ROWS = 2**20
+_SHUFFLES, _FEWEST_TO_SHUFFLE, _MOST_TO_SHUFFLE = 200, 16, 2**12
 
 
 def drift(log: Log) -> str | None:
@@ -62,7 +63,11 @@ def _changed_outcomes(log: Log) -> str | None:
         what, outcome = "actions", log.action[rows]
     width = int(outcome.max()) + 1
     pairs, cell = np.unique(log.state[rows].astype(np.int64) * width + outcome, return_inverse=True)
-    statistic, freedom = _pearson(pairs // width, cell, rows >= len(log) / 2)
+    runs = min(len(log.firsts), _MOST_TO_SHUFFLE)  # of whole episodes
+    run = (np.searchsorted(log.firsts, rows, side="right") - 1) * runs // len(log.firsts)
+    episodic = runs >= _FEWEST_TO_SHUFFLE
+    late = run >= runs / 2 if episodic else rows >= len(log) / 2
+    statistic, freedom = _pearson(pairs // width, cell, late)
     if not freedom or special.chdtrc(freedom, statistic) >= _CHANCE:
         return None
     # Hidden state makes outcomes come in runs, which inflates the statistic for any split of the
@@ -73,6 +78,12 @@ def _changed_outcomes(log: Log) -> str | None:
     ratio = statistic / freedom * usual_freedom / max(usual, 1e-300)
     if special.fdtrc(freedom, max(usual_freedom, 1), ratio) >= 10 * _CHANCE:
         return None
+    # A few long episodes may all fall in one half. So the log's own order of episodes must also
+    # give a larger statistic than any shuffled one, which independent episodes seldom do.
+    rng = np.random.default_rng(0)
+    for _ in range(_SHUFFLES if episodic else 0):
+        if _pearson(pairs // width, cell, (rng.permutation(runs) >= runs / 2)[run])[0] >= statistic:
+            return None
     return f"the {what} that follow a state change"
 
 
