@@ -17,6 +17,7 @@ class Reason(StrEnum):
 
     NONE = ""
     FEW_EPISODES = "too few episodes"
+    REPEATED_SEEDS = "episodes repeat their seeds"
     FEW_VISITS = "too few visits"
     SHORT_LOG = "the log is too short"
     NO_VARIATION = "too little variation"

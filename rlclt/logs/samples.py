@@ -1,5 +1,6 @@
 """One return for each episode, with bounds where the log cuts an episode off."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +12,8 @@ from rlclt.base.normal import LEVEL
 from rlclt.base.types import Array, Floats
 from rlclt.logs.estimates import Estimate, Reason
 from rlclt.logs.guarantees import guaranteed_high, guaranteed_low
-from rlclt.logs.means import Moments
+from rlclt.logs.means import FEWEST_EPISODES, Moments
+from rlclt.logs.seeds import seed_groups
 
 
 class Tail(StrEnum):
@@ -62,6 +64,22 @@ class ReturnSample:
     def slack(self) -> float:
         """The half-width that no number of episodes would remove."""
         return (self.ends[1].mean - self.ends[0].mean) / 2
+
+    def by_seed(self) -> "ReturnSample":
+        """With one number for each seed: the mean of its episodes."""
+        if self.seeds is None:
+            return self
+        group = seed_groups(self.seeds)
+        _, firsts, sizes = np.unique(group, return_index=True, return_counts=True)
+        few = len(sizes) < FEWEST_EPISODES and not self.support
+        return dataclasses.replace(
+            self,
+            likeliest=np.bincount(group, self.likeliest) / sizes,
+            lowest=np.bincount(group, self.lowest) / sizes,
+            highest=np.bincount(group, self.highest) / sizes,
+            seeds=self.seeds[firsts],
+            withheld=self.withheld or (Reason.REPEATED_SEEDS if few else Reason.NONE),
+        )
 
     def interval(self, level: float = LEVEL) -> Estimate:
         value = self.moments.mean

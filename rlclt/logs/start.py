@@ -17,6 +17,8 @@ from rlclt.logs.samples import ReturnSample, Tail
 
 # A bound this narrow, as a share of the interval's reach, is not worth replacing by a model.
 _NEGLIGIBLE = 0.05
+# Past this mean of γ^T over all episodes, most of the value is where no log can check a model.
+_MOST_FILLED = 0.5
 _USABLE = (Reason.NONE, Reason.NO_RANDOMNESS, Reason.NO_REWARD)
 
 
@@ -152,12 +154,23 @@ class Episodes:
         return earned / lost if lost > 0 else (np.nan if earned else 0.0)
 
     def needs_model(self, sample: ReturnSample) -> bool:
-        """Whether the bound is wide, and the log shows the states at which episodes were cut."""
-        if self.horizon is not None or sample.moments.count < FEWEST_EPISODES:
+        """Whether the bound is wide, and the log shows enough for a model to narrow it.
+
+        A model may only say how episodes end. If steps earn rewards on the way, a few episodes
+        that go on far past the limit can hold much of the value, and no log would show them.
+        """
+        if (self.log.reward != 0)[~self.log.terminated].any():
+            return False
+        if self.horizon is not None or sample.withheld or sample.moments.count < FEWEST_EPISODES:
             return False
         if not self.left.any() or (self._last_states[self.left > 0] < 0).any():
             return False
-        return bool(sample.withheld) or sample.slack > _NEGLIGIBLE * Z * sample.moments.error
+        wide = sample.slack > _NEGLIGIBLE * Z * sample.moments.error
+        return wide and self._weight_left <= _MOST_FILLED
+
+    @functools.cached_property
+    def _weight_left(self) -> float:
+        return float(self._completed(self.left, rewards=False).mean())
 
     @property
     def _last_states(self) -> Ints:
@@ -166,15 +179,19 @@ class Episodes:
     def filled(self, model: Model, fit: Fit) -> ReturnSample | None:
         """The returns, with the model's value after each cut; None if the model cannot tell."""
         states, cut, lost = self._last_states, self.left > 0, self._late[2]
-        weight = self._completed(self.left, rewards=False).mean()
+        weight = self._weight_left
         weights = model.weights_on(states[cut], self.left[cut] * weight / self.left.sum())
         if fit.intervals(weights).one().reason not in _USABLE or not lost > 0:
             return None
         returns = self._with(np.asarray(model.features @ fit.theta)[states])
         # A bias that the check cannot see would also be in the values at the halfway step, where
-        # the rest of the episode measures it. The interval leaves room for as much.
+        # the rest of the episode measures it. It may keep growing with the clock, as where the
+        # episodes that last are of a hidden kind. A steady growth is measured at step 3T/4, which
+        # is T/4 past the fit's centre, and counts at step T + D, if the weight left lasts D steps.
+        lasting = 0.5 / np.log1p(lost / self.left.sum())  # D/T, at the second half's rate of decay
+        growth = 2 + 4 * lasting
         errors = self._late_sums(dataclasses.replace(self.log, reward=model.td_errors()))
-        bias = Moments.of(errors[self.kept] * (weight * self.kept.sum() / lost))
+        bias = Moments.of(errors[self.kept] * (growth * weight * self.kept.sum() / lost))
 
         def reaches(level: float) -> tuple[float, float]:
             shifts = np.array([-bias.mean, bias.mean]) + bias.reaches(level)

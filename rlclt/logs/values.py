@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,7 @@ from scipy import sparse
 from rlclt.base import limits
 from rlclt.base.errors import RlcltError, UnstableError
 from rlclt.base.normal import LEVEL
-from rlclt.base.types import Array, Ints, Matrix, Sparse
+from rlclt.base.types import Array, Bools, Ints, Matrix, Sparse
 from rlclt.hooks import defaults
 from rlclt.hooks.plugin import Plugin
 from rlclt.logs import tails
@@ -21,12 +22,13 @@ from rlclt.logs.estimates import Estimate, Intervals, Reason
 from rlclt.logs.features import log_features, observations_like
 from rlclt.logs.fits import Fit
 from rlclt.logs.groups import ReturnUnits
-from rlclt.logs.log import Log
+from rlclt.logs.log import Ending, Log
 from rlclt.logs.markov_check import Check, check_model
 from rlclt.logs.means import FEWEST_EPISODES
 from rlclt.logs.model import Model
-from rlclt.logs.returns import RewardRange
+from rlclt.logs.returns import RewardRange, episode_returns, lengths_of
 from rlclt.logs.samples import ReturnSample
+from rlclt.logs.seeds import share_luck
 from rlclt.logs.start import Episodes
 from rlclt.logs.states import (
     Basis,
@@ -48,6 +50,8 @@ _MOST_SHOWN = 1_000
 _SUSPECT = 0.1
 # A table of more states than this is fitted only if the average state has a few visits.
 _SMALL_TABLE, _VISITS_A_STATE = 500, 3
+# A reward that comes one time in ten shows in this many visits, 95% of the time.
+_VISITS_FOR_RANDOM_REWARDS = 29
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,8 @@ class Options:
     reward_range: tuple[float, float] | None = None
     algorithm: Plugin | None = None
     """None for TD(0)."""
+    time_limit: int | None = None
+    """Where the returns within the time limit end, if logs with different limits are compared."""
 
     @property
     def tabular(self) -> bool:
@@ -151,8 +157,21 @@ class LogValues:
     def heavy_tailed(self) -> bool:
         return self.pareto_k > tails.HEAVY
 
+    @functools.cached_property
+    def repeats_seeds(self) -> bool:
+        """Whether episodes share a seed and its luck, so that they are not independent."""
+        log = self.log
+        whole = log.real_starts & (log.endings != Ending.CUT_SHORT)
+        if log.seed is None or not whole.any():
+            return False
+        return share_luck(log.seed[whole], episode_returns(log, self.options.gamma)[whole])
+
     def _sample(self, gamma: float, limits_end: bool) -> ReturnSample:
-        horizon = self.options.horizon
+        sample = self._by_episode(gamma, limits_end)
+        return sample.by_seed() if self.repeats_seeds else sample
+
+    def _by_episode(self, gamma: float, limits_end: bool) -> ReturnSample:
+        horizon = (limits_end and self.options.time_limit) or self.options.horizon
         support = tuple(map(float, self._rewards.bounds(gamma, horizon or np.inf)))
         if self.options.reward_range is not None and np.isfinite(support).all():
             episodes = Episodes(self.log, gamma, horizon, limits_end=limits_end, keep_all=True)
@@ -167,9 +186,7 @@ class LogValues:
         if limits_end or not episodes.needs_model(sample):
             return sample
         model, check = self.model, self.check
-        if model is None or check is None or check.refuted:
-            return sample
-        if check.doubtful and not sample.withheld:
+        if model is None or check is None or check.doubtful:
             return sample
         filled = episodes.filled(model, self.fit)
         if filled is None or filled.interval().reach > sample.interval().reach:
@@ -192,6 +209,12 @@ class LogValues:
     def start(self) -> Estimate:
         return self.start_sample.interval()
 
+    @property
+    def bounded_start(self) -> Estimate:
+        """The start value with no model of what time limits cut off."""
+        sample = self._episodes.bounded(self._rewards)
+        return (sample.by_seed() if self.repeats_seeds else sample).interval()
+
     @functools.cached_property
     def discounted_return(self) -> Estimate:
         return self.discounted_sample.interval()
@@ -201,9 +224,12 @@ class LogValues:
         return self.undiscounted_sample.interval()
 
     def average_reward(self, level: float = LEVEL) -> Estimate:
-        return self._unless_heavy(Intervals.of(average_reward(self.log, level))).one()
+        return self._if_sound(Intervals.of(average_reward(self.log, level))).one()
 
-    def _unless_heavy(self, intervals: Intervals) -> Intervals:
+    def _if_sound(self, intervals: Intervals) -> Intervals:
+        """Without the intervals that take rewards for light-tailed and episodes for independent."""
+        if self.repeats_seeds:
+            return intervals.withheld(Reason.REPEATED_SEEDS)
         return intervals.withheld(Reason.HEAVY_TAILS) if self.heavy_tailed else intervals
 
     @functools.cached_property
@@ -236,7 +262,7 @@ class LogValues:
     def markov_start(self) -> Estimate:
         if self.model is None:
             return Estimate.withheld(Reason.NO_MODEL)
-        return self._unless_heavy(Intervals.of(self.model.start(self.fit))).one()
+        return self._if_sound(Intervals.of(self.model.start(self.fit))).one()
 
     @functools.cached_property
     def _places(self) -> Ints:
@@ -304,7 +330,25 @@ class LogValues:
     def sums(self, weights: Sparse, level: float = LEVEL, fit: Fit | None = None) -> Intervals:
         """Intervals for weighted sums of the reported states' values."""
         source = self._source if fit is None else self.source(fit)
-        return self._unless_heavy(source.intervals(weights, level))
+        thin = abs(weights) @ self._seldom_sampled > abs(weights).sum(axis=1) / 2
+        found = self._if_sound(source.intervals(weights, level))
+        return found.withheld(Reason.FEW_VISITS, thin)
+
+    @functools.cached_property
+    def _seldom_sampled(self) -> Bools:
+        """The reported states whose reward is random, and was drawn too seldom to show its range.
+
+        The room for an unseen outcome reaches only as far as the rewards that the log has seen.
+        """
+        log = self.log
+        if self.visits is None:
+            return np.zeros(len(self.observations), dtype=bool)
+        size = len(log.labels) + 1
+        rows = (np.bincount(log.state) < _VISITS_FOR_RANDOM_REWARDS)[log.state]
+        least, greatest = np.full(size, np.inf), np.full(size, -np.inf)
+        np.minimum.at(least, log.state[rows], log.reward[rows])
+        np.maximum.at(greatest, log.state[rows], log.reward[rows])
+        return np.asarray((least < greatest)[self._places])
 
     @functools.cached_property
     def states(self) -> Intervals:
@@ -323,7 +367,19 @@ class LogValues:
         """The model's own intervals, whatever the check says. With features they are for Φθ*."""
         if self.model is None or not len(self.observations):
             return None
-        return self._unless_heavy((fit or self.fit).intervals(self._model_picks))
+        return self._if_sound((fit or self.fit).intervals(self._model_picks))
+
+
+def shared_time_limit(logs: Iterable[Log], horizon: int | None) -> int | None:
+    """The shortest of the logs' time limits, if another log's returns run past it."""
+    longest, found = 0, []
+    for log in logs:
+        lengths = lengths_of(log)
+        longest = max(longest, int(lengths.max()))
+        truncated = (log.endings == Ending.TRUNCATED) & (lengths == lengths.max())
+        if truncated.any() and len(lengths) >= FEWEST_EPISODES:
+            found.append(int(lengths.max()))
+    return min(found) if found and min(found) < min(longest, horizon or longest) else None
 
 
 def places_in(labels: Array, wanted: list[Any]) -> Ints:

@@ -81,6 +81,15 @@ def test_there_is_room_for_one_unseen_prize():
     assert fitted.low[0] > -1e-3
 
 
+@pytest.mark.parametrize(("visits", "reason"), [(16, "too few visits"), (29, "")])
+def test_a_random_reward_needs_visits_enough_to_show_a_prize(visits, reason):
+    """A prize that comes one time in ten is missing from 19% of 16 visits, and 4.7% of 29."""
+    rng = np.random.default_rng(0)
+    states = rng.permutation(np.repeat([0, 1], [400, visits]))
+    log = {"state": states, "reward": rng.normal(size=len(states)), "terminated": states >= 0}
+    assert rlclt.estimate(log, 0.9).reason.tolist() == ["", reason]
+
+
 def test_states_that_the_log_cannot_speak_for():
     rows = [("a", k % 2, "end", True, False) for k in range(30)]
     rows += [("barren", 0, "end", True, False)] * 9 + [("rare", 1, "a", False, True)]

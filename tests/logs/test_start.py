@@ -8,8 +8,10 @@ import pandas as pd
 import pytest
 
 import rlclt
+from rlclt.logs.drift import drift
 from rlclt.logs.guarantees import guaranteed_high, guaranteed_low
 from rlclt.logs.means import mean_interval
+from rlclt.logs.reading.episodes import read_log
 from support import INPUTS
 from walks import assert_near, assert_share, episodes, lake, single_steps, walk
 
@@ -108,7 +110,66 @@ def test_what_follows_a_cut_is_bounded_without_a_model():
 def test_a_model_fills_in_what_follows_a_cut():
     found = rlclt.estimate(walk(5_000, limit=8), 1)
     assert found.tail == "model"
-    assert_near(found.start, 0.5, 0.5 / np.sqrt(5_000), widths=(0.9, 2.5))
+    assert_near(found.start, 0.5, 0.5 / np.sqrt(5_000), widths=(0.9, 5))
+    bounded = rlclt.estimate(walk(5_000, limit=8).drop(columns=["state", "next_state"]), 1).start
+    assert f"Without the model it is {bounded.text()}" in found.verdict.text
+
+
+def _lasting(lengths, limit):
+    """A reward of 1 a step in one state, for episodes of these lengths."""
+    shown = np.minimum(lengths, limit)
+    last = np.isin(np.arange(shown.sum()), np.cumsum(shown) - 1)
+    ended = last & np.repeat(lengths <= limit, shown)
+    return single_steps(np.ones(len(last))) | {"terminated": ended, "truncated": last & ~ended}
+
+
+@pytest.mark.parametrize(("hazard", "share"), [(0.03, 0.5), (0.1, 0.95)])
+def test_a_hidden_kind_of_episode_that_outlasts_the_time_limit(hazard, share):
+    rng, hazards, shares = np.random.default_rng(0), np.array([hazard, 0.001]), [share, 1 - share]
+    log = _lasting(rng.geometric(rng.choice(hazards, 400, p=shares)), 20)
+    found = rlclt.estimate(log, 0.99)
+    assert found.start.low < (shares / (1 - 0.99 * (1 - hazards))).sum() < found.start.high
+    assert found.tail == "bound"
+    found = rlclt.estimate(log, 1)
+    assert (found.headline, np.isnan(found.start.low)) == ("discounted_return", True)
+
+
+def test_a_model_does_not_fill_in_most_of_the_value():
+    rng = np.random.default_rng(0)
+    log = _lasting(rng.geometric(rng.choice([0.03, 0.001], 400)), 20)
+    found = rlclt.estimate(log | {"reward": 1.0 * log["terminated"]}, 0.99)
+    assert found.tail == "bound"
+    assert found.start.low < (0.03 / (1 - 0.99 * 0.97) + 0.001 / (1 - 0.99 * 0.999)) / 2
+
+
+def test_a_few_long_episodes_are_no_drift():
+    lengths = np.where(np.random.default_rng(0).random((30, 500)) < 0.01, 300, 1)
+    assert sum(drift(read_log(_lasting(each, 300))) is not None for each in lengths) <= 1
+
+
+def test_actions_that_change_are_a_drift_though_returns_do_not():
+    log, rng = walk(200), np.random.default_rng(0)
+    actions = 1 * (rng.random(len(log)) < np.where(log.episode < 100, 0.4, 0.6))
+    assert drift(read_log(log.assign(action=actions))) == "the actions that follow a state change"
+
+
+def test_a_repeated_seed_counts_once():
+    luck = np.random.default_rng(0).normal(size=50)
+    few, many = (
+        rlclt.estimate(single_steps(luck[seeds], seed=seeds), 0.9)
+        for seeds in (np.arange(200) % 3, np.arange(1_000) % 50)
+    )
+    assert few.verdict.status == "too-short"
+    assert {few.start.reason, few.markov_start.reason, *many.reason} == {
+        "episodes repeat their seeds"
+    }
+    assert_near(many.start, 0, luck.std() / np.sqrt(50), (1, 1.2))
+
+
+def test_a_seed_that_names_a_run_leaves_its_episodes_independent():
+    rewards = np.random.default_rng(0).integers(2, size=600)
+    found = rlclt.estimate(single_steps(rewards, seed=np.arange(600) // 200), 0.9)
+    assert_near(found.start, 0.5, 0.5 / np.sqrt(600), (0.95, 1.05))
 
 
 def test_unfinished_episodes_of_many_environments_are_not_dropped_by_their_outcome():

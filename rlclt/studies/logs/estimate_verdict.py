@@ -21,6 +21,8 @@ def name_of_value(headline: Headline, options: Options) -> str:
     if headline is Headline.AVERAGE:
         return "average reward"
     if headline is Headline.WITHIN_LIMIT:
+        if options.time_limit:
+            return f"discounted return within the shortest time limit of {options.time_limit:,}"
         return "discounted return within the time limit"
     return "discounted start value" + (
         f" over {options.horizon:,} step{'s' * (options.horizon != 1)}" if options.horizon else ""
@@ -77,13 +79,19 @@ def _alone(standings: Standings, subject: str, name: str) -> list[str]:
             "The log does not show where episodes start, as in a shuffled buffer, so it gives no "
             f"start value. It gives an interval for {found.states.given.sum():,} states."
         ]
+    elif value.reason == Reason.REPEATED_SEEDS:
+        said = [
+            f"The log's episodes repeat {count:,} seed{'s' * (count != 1)}, too few for a {what}. "
+            "Record at least ten, with a new seed for each episode."
+        ]
     elif value.reason == Reason.FEW_EPISODES:
         said = [
             f"The log has {count:,} usable episode{'s' * (count != 1)}, too few for a {what} that "
             "assumes nothing. Record at least ten."
         ]
     else:
-        said = [f"{subject} has a {what} of {value.text()}, from {count:,} episodes."]
+        unit = "seeds" if found.repeats_seeds else "episodes"
+        said = [f"{subject} has a {what} of {value.text()}, from {count:,} {unit}."]
     if found.start_sample.support and standings.headline is Headline.START and not value.reason:
         said.append("That interval is guaranteed for rewards within the given range.")
     if value.reason == Reason.NO_VARIATION:
@@ -114,7 +122,10 @@ def _time_limits(standings: Standings, found: LogValues) -> list[str]:
     if standings.headline is Headline.AVERAGE or found.start.reason or sample.tail is Tail.NONE:
         return []
     if sample.tail is Tail.MODEL:
-        how = f"a model fills that in, which assumes that {_assumption(found)}"
+        how = (
+            f"a model fills that in, which assumes that {_assumption(found)} past the limit too. "
+            f"Without the model it is {found.bounded_start.text()}"
+        )
     elif sample.slack > _NOTICEABLE * found.start.reach:
         how = "the interval holds the least and the most that its rewards could add"
     else:
@@ -252,6 +263,16 @@ def _notices(found: LogValues, with_states: bool) -> list[str]:
     notices = [*([log.columns.sentence()] if log.columns else []), *log.notices]
     if found.drift:
         notices.append(f"The behaviour drifts: {found.drift}.")
+    if found.repeats_seeds:
+        notices.append(
+            "Episodes that share a seed have like returns, so each seed counts once, and the "
+            "states get no interval. If the seeds did not fix the episodes, drop that column."
+        )
+    if options.time_limit:
+        notices.append(
+            "The time limits differ, so the discounted return and the mean return count only the "
+            f"first {options.time_limit:,} steps of each episode."
+        )
     if not with_states:
         return notices
     if log.continuous and options.tabular:

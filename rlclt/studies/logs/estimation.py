@@ -1,5 +1,6 @@
 """Values with honest intervals, from logs alone."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -19,7 +20,7 @@ from rlclt.logs.off_policy.choosing import COLUMN
 from rlclt.logs.off_policy.values import EstimatorsLike, Request, TargetValues
 from rlclt.logs.reading.episodes import read_log
 from rlclt.logs.traces import log_algorithm
-from rlclt.logs.values import LogValues, Options, places_in
+from rlclt.logs.values import LogValues, Options, places_in, shared_time_limit
 from rlclt.problems.choices import FeaturesLike, IntervalLike
 from rlclt.problems.evaluation import AlgorithmLike
 from rlclt.problems.steps.resolving import ScheduleLike, request_of
@@ -202,6 +203,8 @@ def _as_range(given: Any, gamma: float, horizon: int | None) -> tuple[float, flo
 def _values_of(read: Mapping[str, Log], options: Options, at: Any) -> dict[str, LogValues]:
     """The later logs report the first one's states, if they have states of its kind."""
     logs: dict[str, LogValues] = {}
+    limit = shared_time_limit(read.values(), options.horizon)
+    options = dataclasses.replace(options, time_limit=limit)
     for name, log in read.items():
         if first := next(iter(logs.values()), None):
             alike = log.has_states and log.continuous == first.log.continuous

@@ -54,6 +54,26 @@ def test_the_episodes_that_would_settle_a_comparison():
     assert found.episodes_needed == pytest.approx(2 * (2.8 / 0.03) ** 2 - 2_000, rel=0.1)
 
 
+def test_logs_with_different_time_limits_are_compared_within_the_shorter():
+    logs = {
+        f"limit {limit}": _normal(1, seed=limit, count=60 * limit, ending=False)
+        | {"truncated": np.arange(60 * limit) % limit == limit - 1}
+        for limit in (20, 40)
+    }
+    found = rlclt.estimate(logs, 1)
+    assert (found.headline, found.best) == ("discounted_return", None)
+    assert "shortest time limit" in found.verdict.text
+    for each in (found.contrasts[0].difference, found.difference.mean_return):
+        assert_near(each, 0, np.sqrt(2 * 20 / 60))
+
+
+def test_three_repeated_seeds_name_no_winner():
+    seeds = np.arange(200) % 3
+    logs = {str(k): single_steps(_normal(0, seed=k)["reward"][seeds], seed=seeds) for k in (1, 2)}
+    found = rlclt.estimate(logs, 0.9)
+    assert (found.verdict.status, found.best) == ("too-short", None)
+
+
 def test_a_drifting_log_never_wins():
     training = pd.concat([walk(500, right=0.6), walk(500, right=0.9)]).drop(columns="episode")
     found = rlclt.estimate({"training": training, "fixed": walk(500)}, 0.9)
