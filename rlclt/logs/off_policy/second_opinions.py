@@ -15,19 +15,24 @@ from rlclt.logs.off_policy.sums import Linearised
 
 # In standard errors: a bias that is suspect by itself, and one that is if it reverses the winner.
 _SUSPECT, _SUSPECT_IF_DECISIVE = 3.3, 1.645
+# A bias below this many of the estimate's own standard errors hardly lowers its coverage.
+_NEGLIGIBLE = 0.3
 
 
 def suspected(
     evaluation: Evaluation, found: Linearised, others: Iterable[Finding], gap: float
 ) -> list[Linearised]:
     """The corrected values that must be allowed for. `gap` is `found` less the logging policy's."""
-    chosen = []
+    chosen, negligible = (
+        [],
+        _NEGLIGIBLE * found.sampling.min() / Z + 1e-9 * evaluation.timeline.unit,
+    )
     for shift, corrected in _opinions(evaluation, found, others):
         side = int(shift.value < 0)
         error = shift.sampling[side] / Z
         reverses = gap * (gap + shift.value) <= 0
         least = (_SUSPECT_IF_DECISIVE if reverses else _SUSPECT) * error
-        if abs(shift.value) > least + shift.bound[side] + 1e-9 * evaluation.timeline.unit:
+        if abs(shift.value) > max(least + shift.bound[side], negligible):
             chosen.append(corrected)
     return chosen
 
@@ -44,7 +49,8 @@ def _opinions(
     shifts = [(each.influence - found.influence, each) for each in given if each is not None]
     if shifts:
         influence, other = min(shifts, key=lambda pair: np.abs(pair[0]).sum())
-        yield Linearised(other.value - found.value, influence, bound=other.bound), other
+        shift = Linearised(other.value - found.value, influence, bound=other.bound)
+        yield shift, Linearised(other.value, other.influence, found.allowance, found.bound)
 
 
 def _after_the_targets_action(evaluation: Evaluation) -> Linearised | None:
