@@ -74,6 +74,11 @@ class Result(Document):
 
         Returns:
             The axes.
+
+        >>> import rlclt
+        >>> problem = rlclt.Problem(rlclt.Chain.from_env("rlclt/TwoState-v0"))
+        >>> rlclt.outlook(problem, [10, 100]).plot("error").get_xscale()
+        'log'
         """
         from rlclt.reports import figures
 

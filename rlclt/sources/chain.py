@@ -67,7 +67,7 @@ class Chain(FiniteChain):
             The chain.
 
         >>> Chain.from_env("FrozenLake-v1", "optimal")
-        Chain(FrozenLake-v1: 10 states, 30 transitions)
+        Chain(FrozenLake-v1: 11 states, 33 transitions)
         """
         from rlclt.sources.gym import environments  # importing Gymnasium is slow
 

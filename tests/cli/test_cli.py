@@ -74,7 +74,7 @@ def test_envs(cli):
         ("run FrozenLake-v1 --env-arg slippery", "KEY=VALUE"),
         ("run missing.csv", "no file"),
         ("run rlclt/Baird-v0 --algorithm off-policy-td0", "unstable"),
-        ("forecast FrozenLake-v1 --schedule adagrad", "does not cover"),
+        ("forecast FrozenLake-v1 --schedule adagrad", "depend on the data"),
         ("sweep", "SOURCE"),
         ("report .", "result.json"),
     ],
