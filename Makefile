@@ -7,7 +7,7 @@ demo: .venv/.product
 	$(BIN)/rlclt run FrozenLake-v1 --out demo-result --overwrite
 
 test: .venv/.dev
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -56,6 +56,7 @@ def check_model(model: Model, units: ReturnUnits) -> Check:
     log = model.log
     if lengths_of(log).max() == 1 and not log.real_starts.all():
         return Check(np.nan, np.nan, np.nan, False, None)
+    returns: GroupMeans | None
     if model.tabular:
         chances, squares = _memory_tests(model)
         returns = _returns_by_state(model, units)
