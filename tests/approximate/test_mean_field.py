@@ -6,10 +6,10 @@ import pytest
 import mdps
 import rlclt
 from rlclt.approximate.choosing import QUICK, best_forecast
+from rlclt.approximate.continuation import Continuation, only
 from rlclt.approximate.drifts import Dense, drift_of
 from rlclt.approximate.estimates import mean_field_forecast
 from rlclt.approximate.responses import response_of
-from rlclt.approximate.step_bias import step_pushes
 from rlclt.problems.plan import Plan
 from support import gap, random_problem, slow_chain, three_states
 
@@ -47,10 +47,10 @@ def test_responses_equal_a_plain_recursion(build):
 
 def test_the_push_gives_a_small_constant_steps_bias():
     problem = three_states()
-    found = rlclt.limit(problem)
-    push = step_pushes(problem, found.theta_star, np.ones((1, 2)))[0]
-    expected = rlclt.constant_step_bias(problem, 1e-4) / 1e-4
-    assert gap(np.linalg.solve(found.a_bar, push), expected) < 0.01
+    plan = Plan.resolve(problem, [10**9], "constant:step=1e-4", "last")
+    continuation = Continuation(problem, plan, rlclt.limit(problem).theta_star)
+    found = continuation.stretch(only(10**9), 100, 10**9, [10**9], np.zeros((1, 2)))
+    assert gap(found.carried[0], rlclt.constant_step_bias(problem, 1e-4)) < 0.01
 
 
 def _sizes(problem, bias, variances):
@@ -89,6 +89,9 @@ def test_it_is_withheld_while_steps_are_large():
     assert found.withheld.all()
     assert np.isnan(found.bias).all()
     assert "withheld at n = 1e8" in found.notices[0]
+    # The variances fail on their own account too.
+    known = mean_field_forecast(problem, found.plan, BUDGET, exact_bias=np.zeros((1, 1)))
+    assert known.withheld.all()
 
 
 @pytest.mark.parametrize(
