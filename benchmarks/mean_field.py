@@ -19,11 +19,13 @@ SMALL = [
 ]
 PLANS = [("auto", "uniform"), ("auto", "tail"), ("polynomial", "uniform"), ("auto", "last")]
 POINTS = [10**4, 10**5, 10**6, 10**8, 10**10]
-# Each is an environment, its arguments, the checkpoints and the replicates.
+GRID = {"rows": 40, "columns": 50}
+# Each is an environment, its arguments, γ, the checkpoints and the replicates.
 LARGE = {
-    "Taxi": ("Taxi-v4", {}, [10**6, 4 * 10**6, 16 * 10**6], 2_048),
-    "CliffWalking": ("CliffWalking-v1", {}, [10**6, 4 * 10**6, 16 * 10**6], 2_048),
-    "Gridworld": ("rlclt/GridWorld-v0", {"rows": 40, "columns": 50}, [4 * 10**6, 32 * 10**6], 512),
+    "Taxi": ("Taxi-v4", {}, 0.9, [10**6, 4 * 10**6, 16 * 10**6], 2_048),
+    "CliffWalking": ("CliffWalking-v1", {}, 0.9, [10**6, 4 * 10**6, 16 * 10**6], 2_048),
+    "Gridworld-0.9": ("rlclt/GridWorld-v0", GRID, 0.9, [4 * 10**6, 32 * 10**6], 512),
+    "Gridworld-0.99": ("rlclt/GridWorld-v0", GRID, 0.99, [10**6, 32 * 10**6], 512),
 }
 
 
@@ -47,8 +49,10 @@ def against_exact() -> None:
 
 
 def against_simulation(name: str) -> None:
-    env, arguments, points, replicates = LARGE[name]
-    problem = rlclt.Problem(rlclt.Chain.from_env(gymnasium.make(env, **arguments)), 0.9, "tabular")
+    env, arguments, gamma, points, replicates = LARGE[name]
+    problem = rlclt.Problem(
+        rlclt.Chain.from_env(gymnasium.make(env, **arguments)), gamma, "tabular"
+    )
     found = rlclt.forecast(problem, points, method="mean-field")
     sample = rlclt.simulate(problem, points, replicates)
     for n, variances, values in zip(points, found.value_variances, sample.estimates, strict=True):

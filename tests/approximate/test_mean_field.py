@@ -82,7 +82,7 @@ def test_it_agrees_with_the_exact_forecast(problem, schedule, averaging, theta0)
 
 
 def test_it_is_withheld_while_steps_are_large():
-    problem = slow_chain()
+    problem = three_states()
     found = mean_field_forecast(
         problem, Plan.resolve(problem, [10**8], "constant:step=0.5"), BUDGET
     )
@@ -90,7 +90,7 @@ def test_it_is_withheld_while_steps_are_large():
     assert np.isnan(found.bias).all()
     assert "withheld at n = 1e8" in found.notices[0]
     # The variances fail on their own account too.
-    known = mean_field_forecast(problem, found.plan, BUDGET, exact_bias=np.zeros((1, 1)))
+    known = mean_field_forecast(problem, found.plan, BUDGET, exact_bias=np.zeros((1, 2)))
     assert known.withheld.all()
 
 
