@@ -16,7 +16,6 @@ RLCLT = str(Path(sys.executable).with_name("rlclt"))
 SOURCES = (
     "FrozenLake8x8-v1",
     "CliffWalking-v1",
-    "CliffWalkingSlippery-v1",
     "Taxi-v4",
     "Blackjack-v1",
     "CartPole-v1",
@@ -69,6 +68,9 @@ def main() -> None:
         timed("run FrozenLake-v1 --schedule polynomial", 30)
         for source in SOURCES:
             timed(f"run {source}", 120)
+        for source in SOURCES[:3]:
+            timed(f"run {source} --algorithm lstd", 120)
+        timed("run FrozenLake-v1 --algorithm q-learning", 60)
         print(timed("reproduce", 600)["verdict"]["text"])
 
 

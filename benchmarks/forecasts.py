@@ -23,14 +23,11 @@ def main() -> None:
     }
     ratio("FrozenLake: forecast to 1e12 over 2,048 runs to 1e6", runs, 1, 3)
 
-    found = []
-    runs = {
-        "forecast": lambda: found.append(rlclt.outlook(taxi)),
-        "run": lambda: rlclt.evaluate(taxi),
-    }
+    runs = {"forecast": lambda: rlclt.outlook(taxi), "run": lambda: rlclt.evaluate(taxi)}
     ratio("Taxi: forecast to 1e12 over the default run", runs, 1, 1)
-    print(f"It has a covariance from n = {found[0].checkpoints[~found[0].withheld][0]:,} on")
-    print(f"and is withheld at {found[0].checkpoints[found[0].withheld].tolist()}")
+    points = [4 * 10**6, *(10**power for power in range(7, 13))]
+    withheld = int(rlclt.forecast(rlclt.Problem(taxi.chain, 0.9), points).withheld.sum())
+    show("Taxi at γ = 0.9: checkpoints withheld from 4e6 on", withheld, "0", not withheld)
 
 
 if __name__ == "__main__":
