@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test lint docs-test benchmark
+.PHONY: demo test slow-test lint docs-test benchmark
 
 demo: .venv/.product
 	$(BIN)/rlclt run FrozenLake-v1 --out demo-result --overwrite
 
 test: .venv/.dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+
+slow-test: .venv/.dev
+	$(BIN)/pytest -q -m slow
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -16,7 +19,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 docs-test: .venv/.dev
-	$(BIN)/pytest -q -m manual -n auto --maxprocesses 4 tests/test_manual.py tests/test_typing.py
+	$(BIN)/pytest -q -m manual -n auto --maxprocesses 4 tests/test_manual.py
 
 benchmark: .venv/.benchmark
 	for script in $$(grep -l __main__ benchmarks/*.py); do \

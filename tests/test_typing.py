@@ -16,7 +16,7 @@ print(rlclt.estimate("log.csv", gamma=0.9).strat)
 """
 
 
-@pytest.mark.manual
+@pytest.mark.slow
 def test_mypy_finds_a_users_slips_and_nothing_else(write):
     command = [sys.executable, "-m", "mypy", str(write("script.py", SCRIPT))]
     said = subprocess.run(command, cwd=Path(__file__).parent.parent, capture_output=True, text=True)

@@ -149,6 +149,7 @@ def test_a_plugin_object_equals_the_built_in():
     assert np.array_equal(own, built_in)
 
 
+@pytest.mark.slow
 def test_a_scaffolded_plugin_installs_and_runs_the_main_job(cli, tmp_path):
     assert cli("plugins new soft-start").code == 0
     assert "exists" in cli("plugins new soft-start").refusal

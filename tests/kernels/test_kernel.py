@@ -132,6 +132,7 @@ def test_bits_depend_on_seed_and_index_alone(scheme):
     assert not np.array_equal(run([40_000], 70, seed=1).estimates[0], alone)
 
 
+@pytest.mark.slow
 def test_a_plain_cpu_gives_the_same_bits(tmp_path):
     program = (
         "import sys, numpy, rlclt, support\n"

@@ -46,6 +46,7 @@ def _wait_for(condition):
 
 
 @pytest.mark.parametrize(("stop", "code"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
+@pytest.mark.slow
 def test_a_stopped_run_goes_on_to_the_same_bits(cli, write, tmp_path, stop, code):
     write("slow.py", SLOW_PLUGIN)
     command = [sys.executable, "-m", "rlclt", *RUN.split(), "--out", "out"]
@@ -106,6 +107,7 @@ def test_a_sample_on_disk_equals_one_in_memory(monkeypatch):
     assert np.array_equal(spilt.estimates, held.estimates)
 
 
+@pytest.mark.slow
 def test_other_processes_give_the_same_results():
     problem, schedule = three_states(), lambda k: 1 / (k + 2) ** 0.7
     jobs = [
@@ -120,6 +122,7 @@ def test_other_processes_give_the_same_results():
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow
 def test_a_dask_cluster_that_loses_a_worker(cli, write, tmp_path):
     from distributed import LocalCluster
 

@@ -23,6 +23,7 @@ def result():
         return rlclt.reproduce(quick=True)
 
 
+@pytest.mark.slow
 def test_only_the_printed_theorem_1_is_contradicted(result):
     outcomes = [claim.outcome for claim in result.claims]
     assert [c.source for c in result.claims if c.outcome == "disagrees"] == ["Theorem 1 as printed"]
@@ -30,12 +31,14 @@ def test_only_the_printed_theorem_1_is_contradicted(result):
     assert outcomes.count("agrees") >= 12
 
 
+@pytest.mark.slow
 def test_the_rows_beyond_the_paper_stand_apart_and_none_disagrees(result):
     assert result.tables[1].title == "Beyond the paper"
     assert [claim.outcome for claim in result.beyond[:2]] == ["agrees", "agrees"]
     assert "disagrees" not in [claim.outcome for claim in result.beyond]
 
 
+@pytest.mark.slow
 def test_a_wrong_claim_is_refuted_or_the_row_is_marked(result):
     for claim, row in zip(result.claims, result.tables[0].rows, strict=True):
         if "only evidence" in row[-1]:
@@ -49,6 +52,7 @@ def test_a_wrong_claim_is_refuted_or_the_row_is_marked(result):
             assert outcome_of(claim.relation, wrong, error, claim.low, claim.high) == "disagrees"
 
 
+@pytest.mark.slow
 def test_it_is_saved_with_its_figures_and_comes_back_typed(result, tmp_path, no_figures):
     loaded = rlclt.load(result.save(tmp_path))
     assert loaded.to_dict() == result.to_dict()
@@ -56,6 +60,7 @@ def test_it_is_saved_with_its_figures_and_comes_back_typed(result, tmp_path, no_
     assert sum(drawing.applies(loaded) for drawing in loaded.drawings().values()) == 8
 
 
+@pytest.mark.slow
 def test_no_row_agrees_with_a_queue_whose_sigma_is_too_low(monkeypatch):
     right = general_chains.queue
 

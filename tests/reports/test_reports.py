@@ -24,6 +24,7 @@ QUIET = "--disable-quic --disable-background-networking --disable-component-upda
 
 
 @pytest.mark.skipif(not (CHROMIUM or os.environ.get("CI")), reason="chromium is not on the PATH")
+@pytest.mark.slow
 def test_the_report_works_offline_and_keeps_names_as_text(cli, write, tmp_path):
     write("chain.csv", CHAIN)
     assert cli(RUN, "--out", "out").code == 0
