@@ -14,6 +14,8 @@ MAX_REPLICATES = 100_000_000
 MAX_LOGS = 1_000_000
 MAX_CONTESTANTS = 10_000
 MAX_STEPS = 10**13
+MAX_PARAMETERS_FOR_ADVICE = 3_000
+"""Past this, Ā's eigenvectors for a forecast, or LSTD's limit, would take a run past 2 GB."""
 
 
 def require_within(count: float, limit: int, what: str, remedy: str) -> None:

@@ -7,7 +7,7 @@ from enum import StrEnum
 import numpy as np
 
 from rlclt.approximate.choosing import QUICK, best_forecast
-from rlclt.base import text
+from rlclt.base import limits, text
 from rlclt.base.errors import RlcltError
 from rlclt.distances.calibration import TOLERANCE
 from rlclt.exact.asymptotics import Limit
@@ -19,8 +19,6 @@ from rlclt.problems.problem import Problem
 from rlclt.studies.common.checkpoints import log_grid, once_averaging
 
 HORIZON = 10**12
-# Past this, Ā's complex eigenvectors take minutes, and a run's memory past 2 GB.
-_MOST_PARAMETERS = 3_000
 
 
 class Need(StrEnum):
@@ -74,7 +72,7 @@ def predict(problem: Problem, plan: Plan, limit: Limit, rough: bool = False) -> 
 
     A `rough` one is only for the steps needed, and has checkpoints of its own.
     """
-    if problem.dimension > _MOST_PARAMETERS:
+    if problem.dimension > limits.MAX_PARAMETERS_FOR_ADVICE:
         return None
     points = plan.checkpoints
     # Steps that fall to zero after the run, as a cosine's do, say nothing about a longer one.

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rlclt.base import limits
 from rlclt.base.errors import RlcltError
 from rlclt.base.records import Record
 from rlclt.base.types import Floats
@@ -31,8 +32,6 @@ _TRIED = sorted(digit * 10**power for digit, power in itertools.product((1, 3), 
 _PILOT = 200
 # The search may take this many times the run's own work, or a default run's if that is less.
 _PATIENCE, _LEAST_BUDGET = 3, BUDGET / 8
-# Past this, a second limit beside the run's own takes its memory past 2 GB.
-_MOST_PARAMETERS = 3_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +73,11 @@ def lstd_wait(design: Design) -> LstdWait | None:
 
 def _with_the_same_limit(design: Design) -> tuple[str, Problem, Limit] | None:
     own = design.problem
-    if own.algorithm is None or own.recursion.own_steps or own.dimension > _MOST_PARAMETERS:
+    if (
+        own.algorithm is None
+        or own.recursion.own_steps
+        or own.dimension > limits.MAX_PARAMETERS_FOR_ADVICE
+    ):
         return None
     lam = getattr(own.algorithm.instance, "lam", 0)
     algorithm = "average-reward-lstd" if own.gamma is None else "lstd"
